@@ -1,0 +1,41 @@
+"""Bayesian hierarchical models for noisy data, as plain PyMC graphs."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+# Names load on first use, so that `hierbayes --help` does not wait for PyMC.
+_HOMES = {
+    "ConvergenceError": "sampling",
+    "ConvergenceWarning": "sampling",
+    "Measured": "data",
+    "latents": "results",
+    "load": "results",
+    "predict": "results",
+    "read_table": "data",
+    "regression": "models",
+    "report": "results",
+    "sample": "sampling",
+    "save": "results",
+    "summary": "results",
+}
+__all__ = list(_HOMES)
+
+if TYPE_CHECKING:
+    from hierbayes.data import Measured, read_table
+    from hierbayes.models import regression
+    from hierbayes.results import latents, load, predict, report, save, summary
+    from hierbayes.sampling import ConvergenceError, ConvergenceWarning, sample
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    if name in _HOMES.values():
+        return import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*_HOMES, *_HOMES.values()})

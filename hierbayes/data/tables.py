@@ -1,0 +1,129 @@
+"""Read a table from a text or FITS file."""
+
+import csv
+import io
+import re
+from collections import Counter
+from difflib import get_close_matches
+from itertools import islice
+from os import PathLike
+from pathlib import Path
+
+import pandas as pd
+
+_SEPARATORS = ("\t", ";", ",", "|", " ")
+_MISSING = ["", "-", "--", "NA", "N/A", "NaN", "nan", "null"]
+_NUMBER = re.compile(r"[-+−]?(\d+[.,]?\d*|[.,]\d+)([eE][-+−]?\d+)?")
+_LOOK_AHEAD = 500
+
+
+def read_table(path: str | PathLike[str]) -> pd.DataFrame:
+    """Read a table that has a row of column names.
+
+    Text is UTF-8, separated by commas, tabs, semicolons, bars or spaces. Titles above the
+    header, ``#`` comments and empty rows are skipped, and the header may itself be a comment.
+    Missing cells become NaN. FITS files (``.fits``, ``.fit``) need astropy.
+    """
+    path = Path(path)
+    if path.suffix.lower() in (".fits", ".fit"):
+        from astropy.table import Table
+
+        return Table.read(path).to_pandas()
+    try:
+        return _parse(path.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError:
+        raise ValueError(f"{path} is not UTF-8 text. Save it as CSV, in UTF-8.") from None
+    except (ValueError, csv.Error) as error:
+        raise ValueError(f"{path}: {error}") from None
+
+
+def find_column(table: pd.DataFrame, name: str) -> pd.Series:
+    """Return a column by its name, in any letter case if that is unambiguous."""
+    if name in table.columns:
+        return table[name]
+    matches = [c for c in table.columns if c.casefold() == name.strip().casefold()]
+    if len(matches) == 1:
+        return table[matches[0]]
+    near = matches or get_close_matches(name, table.columns) or list(table.columns)
+    raise ValueError(f"No column is called {name!r}. Did you mean: {', '.join(near)}?")
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    line = line.strip().replace("\t", " ") if separator == " " else line
+    row = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+    return [cell.strip() for cell in row]
+
+
+def _numbers(cells: list[str]) -> int:
+    return sum(bool(_NUMBER.fullmatch(cell)) for cell in cells)
+
+
+def _parse(text: str) -> pd.DataFrame:
+    lines = text.split("\n")
+    content = [i for i, line in enumerate(lines) if line.strip(' \t;,|"')[:1] not in ("", "#")]
+    readings = (_header(lines, content[:_LOOK_AHEAD], separator) for separator in _SEPARATORS)
+    found = next(filter(None, readings), None)
+    if not found:
+        raise ValueError("found no row of column names above rows of two or more values.")
+    separator, header, names = found
+    if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
+        raise ValueError(f"line {header + 1} names more than one column {repeated[0]!r}.")
+
+    body = [i for i in content if i > header]
+    for i in body:
+        plain = separator != " " and '"' not in lines[i]
+        width = lines[i].count(separator) + 1 if plain else len(_cells(lines[i], separator))
+        if width != len(names):
+            raise ValueError(f"line {i + 1} has {width} cells, but the header has {len(names)}.")
+    table = pd.read_csv(
+        io.StringIO("\n".join(lines[i] for i in body).replace("−", "-")),
+        sep=r"\s+" if separator == " " else separator,
+        names=[name or f"column {i}" for i, name in enumerate(names)],
+        na_values=_MISSING,
+        skipinitialspace=True,
+        float_precision="round_trip",
+        low_memory=False,
+    )
+    return pd.DataFrame({name: _numeric(table[name], separator) for name in table})
+
+
+def _header(
+    lines: list[str], content: list[int], separator: str
+) -> tuple[str, int, list[str]] | None:
+    """Find the header, if this separator splits the file into rows that hold numbers."""
+    rows = {i: cells for i in content if _numbers(cells := _cells(lines[i], separator))}
+    if not rows or 2 * len(rows) < len(content) - 10:
+        return None
+    width = Counter(map(len, rows.values())).most_common(1)[0][0]
+    most = max(_numbers(cells) for cells in rows.values() if len(cells) == width)
+    first = next(i for i, row in rows.items() if len(row) == width and 2 * _numbers(row) > most)
+    above = [(i, _cells(line.lstrip("# "), separator)) for i, line in enumerate(islice(lines, first))]
+    candidates = [
+        (i, cells)
+        for i, cells in above
+        if len(cells) == width > 1 and 2 * sum(map(bool, cells)) > width and not _numbers(cells)
+    ]
+    if not candidates:
+        return None
+    # The first plain line that fits, or else the last comment. A title fills fewer cells.
+    plain = [candidate for candidate in candidates if candidate[0] in content]
+    return separator, *max(plain or candidates[::-1], key=lambda c: sum(map(bool, c[1])))
+
+
+def _numeric(column: pd.Series, separator: str) -> pd.Series:
+    """Convert a text column that holds only numbers, reading a comma as a decimal mark."""
+    if not pd.api.types.is_string_dtype(column):
+        return column
+    column = column.str.strip()
+    column = column.mask(column.isin(_MISSING))
+    cells = column.dropna()
+    if not cells.str.fullmatch(_NUMBER.pattern).all():
+        return column
+    commas = cells[cells.str.contains(",")]
+    could_be_thousands = commas.str.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}").all()
+    if len(commas) and could_be_thousands and separator != ";":
+        raise ValueError(
+            f"in column {column.name!r}, the comma in {commas.iloc[0]} could mark decimals or "
+            "thousands. Save the numbers with decimal points and no grouping."
+        )
+    return column.str.replace(",", ".").astype(float)

@@ -1,0 +1,76 @@
+"""Shifts and rescalings that let a sampler work on numbers near 1, and remove funnels."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.distributions.distribution import SymbolicRandomVariable, _support_point
+from pymc.distributions.transforms import _default_transform
+from pymc.logprob.abstract import _logprob
+from pymc.logprob.transforms import Transform
+from pytensor.graph.basic import Variable
+
+
+@dataclass(frozen=True)
+class Standardised(Transform):
+    """Sample ``z = stretch · (x − location) / scale`` in place of ``x``.
+
+    The location and scale are the distribution's last two parameters. When the scale is itself
+    a variable, this is the non-centred parameterisation.
+    """
+
+    stretch: float = 1.0
+    name = "standardised"
+    ndim_supp = 0
+
+    def forward(self, value: Variable, *inputs: Variable) -> Variable:
+        return self.stretch * (value - inputs[-2]) / inputs[-1]
+
+    def backward(self, value: Variable, *inputs: Variable) -> Variable:
+        return inputs[-2] + value * (inputs[-1] / self.stretch)
+
+    def log_jac_det(self, value: Variable, *inputs: Variable) -> Variable:
+        return pt.zeros_like(value) + pt.log(inputs[-1] / self.stretch)
+
+
+class GuidedNormalRV(SymbolicRandomVariable):
+    """A vector of Normal(mu, sigma), with a guess of where the data will put each element.
+
+    The guess does not enter the density. It only sets the sampler's coordinates, so when it is
+    the exact conditional mean and sd, the sampler sees independent unit Gaussians.
+    """
+
+    name = "guided_normal"
+    extended_signature = "[rng],(),(),(),()->[rng],()"
+    _print_name = ("GuidedNormal", "\\operatorname{GuidedNormal}")
+
+
+def guided_normal(mu: Variable, sigma: Variable, guess: Variable, width: Variable) -> Variable:
+    """Return an unregistered `GuidedNormalRV`, as long as ``guess``."""
+    inputs = [pt.as_tensor(value) for value in (mu, sigma, guess, width)]
+    op = _guided_op(tuple(value.type for value in inputs))
+    return op(pt.random.shared_rng(seed=None), *inputs)
+
+
+@cache
+def _guided_op(types: tuple[pt.TensorType, ...]) -> GuidedNormalRV:
+    mu, sigma, guess, _ = inputs = [kind() for kind in types]
+    rng = pt.random.rng()
+    outputs = pt.random.normal(mu, sigma, size=guess.shape, rng=rng, return_next_rng=True)
+    return GuidedNormalRV([rng, *inputs], list(outputs))
+
+
+@_logprob.register(GuidedNormalRV)
+def _logp(op: GuidedNormalRV, values: list[Variable], *inputs: Variable, **_: object) -> Variable:
+    return pm.Normal.logp(values[0], *inputs[1:3])
+
+
+@_support_point.register(GuidedNormalRV)
+def _start(op: GuidedNormalRV, rv: Variable, *inputs: Variable) -> Variable:
+    return inputs[-2]
+
+
+@_default_transform.register(GuidedNormalRV)
+def _transform(op: GuidedNormalRV, rv: Variable) -> Standardised:
+    return Standardised()

@@ -1,0 +1,1 @@
+"""Turning PyTensor graphs into fast functions. Only this subpackage knows numba."""

@@ -1,0 +1,178 @@
+"""Functions made from graphs: built once for a structure, then bound to any data."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pytensor
+import pytensor.tensor as pt
+from cachetools import LRUCache
+from pymc.logprob.utils import local_check_parameter_to_ninf_switch
+from pymc.pytensorf import rewrite_pregrad
+from pytensor.compile.mode import NUMBA, Mode
+from pytensor.graph.basic import Constant, Variable
+from pytensor.graph.replace import clone_replace, vectorize_graph
+from pytensor.graph.rewriting.basic import in2out
+from pytensor.graph.rewriting.utils import rewrite_graph
+from pytensor.graph.traversal import toposort
+from pytensor.link.numba.linker import NumbaLinker
+from pytensor.scan.op import Scan
+
+from hierbayes.kernels.interpreter import Interpreter
+from hierbayes.kernels.row_sum import fuse_row_sums
+from hierbayes.kernels.signature import is_foreign, signature
+
+type Graph = tuple[list[Variable], list[Variable]]
+type Function = Callable[..., Sequence[np.ndarray]]
+
+_built: LRUCache = LRUCache(maxsize=256)
+_BATCH_ELEMENTS = 2**18
+
+
+@dataclass(frozen=True)
+class Program:
+    """A graph in two parts: what depends on the data alone runs once, in `bind`."""
+
+    prepare: Interpreter
+    run: Function
+
+    def bind(self, data: Sequence[Any]) -> Function:
+        """Return the function of the program's inputs for these values of its data."""
+        # One memory layout, so that numba compiles one version.
+        fixed = [np.require(value, requirements="CW") for value in self.prepare(*data)]
+        run = self.run
+        return lambda *inputs, **options: run(*inputs, *fixed, **options)
+
+
+def interpret(
+    inputs: Sequence[Variable], outputs: Sequence[Variable], data: Sequence[Variable]
+) -> Program:
+    """Make a program for a graph that runs too seldom to repay rewriting or compiling."""
+    prepare, fixed, inputs, outputs = _hoist(inputs, outputs, data)
+    return Program(prepare, _interpreter([*inputs, *fixed], outputs))
+
+
+def program(
+    inputs: Sequence[Variable],
+    outputs: Sequence[Variable],
+    data: Sequence[Variable],
+    *,
+    derive: Callable[[list[Variable], list[Variable]], Graph] | None = None,
+    batched: bool = False,
+) -> Program:
+    """Make a fast program, or find the one made earlier for the same structure.
+
+    Parameters
+    ----------
+    inputs, outputs, data
+        The graph. ``data`` are the variables whose values `Program.bind` is given.
+    derive
+        Makes the final graph, such as a gradient, from the numerically stabilised one.
+    batched
+        Give every input and output a leading batch axis. Batches run on NumPy. Single points
+        are compiled, unless the graph calls a user's Python.
+    """
+    prepare, fixed, inputs, outputs = _hoist(inputs, outputs, data)
+    key = signature(outputs, [*inputs, *fixed])[0], len(inputs), derive, batched
+    if key not in _built:
+        outputs = rewrite_pregrad(outputs)
+        if derive:
+            inputs, outputs = derive(inputs, outputs)
+        _built[key] = (_batch if batched else _single)(inputs, outputs, fixed)
+    return Program(prepare, _built[key])
+
+
+def _interpreter(inputs: list[Variable], outputs: list[Variable]) -> Interpreter:
+    return Interpreter(inputs, _without_checks(outputs))
+
+
+def _without_checks(outputs: list[Variable]) -> list[Variable]:
+    """Make an invalid parameter give a density of zero, rather than an exception."""
+    rewrite = in2out(local_check_parameter_to_ninf_switch)
+    return rewrite_graph(outputs, include=[], custom_rewrite=rewrite, clone=True)
+
+
+def _hoist(
+    inputs: Sequence[Variable], outputs: Sequence[Variable], data: Sequence[Variable]
+) -> tuple[Interpreter, list[Variable], list[Variable], list[Variable]]:
+    """Split off all that does not depend on ``inputs``, leaving placeholders in a fresh graph."""
+    nodes = list(toposort(outputs, blockers=[*inputs, *data]))
+    varying, loaded = set(inputs), set(data)
+
+    def holds_data(variable: Variable) -> bool:
+        if isinstance(variable, Constant) and isinstance(variable.type, pt.TensorType):
+            # Short integer constants are shapes and axes, which rewrites need to see.
+            return variable.data.size > (1 if variable.dtype.startswith("float") else 8)
+        return variable in loaded
+
+    for node in nodes:
+        is_tensor = all(isinstance(v.type, pt.TensorType) for v in node.outputs)
+        if varying.intersection(node.inputs):
+            varying.update(node.outputs)
+        elif any(map(holds_data, node.inputs)):
+            (loaded if is_tensor else varying).update(node.outputs)
+    used = [v for node in nodes if node.outputs[0] in varying for v in node.inputs]
+    frontier = list(dict.fromkeys(filter(holds_data, [*used, *outputs])))
+    fresh = {variable: variable.type() for variable in [*inputs, *frontier]}
+    return (
+        Interpreter(data, frontier),
+        [fresh[variable] for variable in frontier],
+        [fresh[variable] for variable in inputs],
+        clone_replace(list(outputs), fresh),
+    )
+
+
+class _ReleasesGil(NumbaLinker):
+    def jit_compile(self, function_and_key: tuple[Any, str | None]) -> Any:
+        from pytensor.link.numba.dispatch.basic import numba_njit
+
+        function, key = function_and_key
+        return numba_njit(function.py_func, final_function=True, cache=bool(key), nogil=True)
+
+
+def _single(inputs: list[Variable], outputs: list[Variable], fixed: list[Variable]) -> Function:
+    if any(is_foreign(node.op) for node in toposort(outputs)):
+        return _interpreter([*inputs, *fixed], outputs)
+    rewrites = NUMBA.provided_optimizer.including("local_check_parameter_to_ninf_switch")
+    mode = Mode(_ReleasesGil(), rewrites)
+    return pytensor.function([*inputs, *fixed], outputs, mode, on_unused_input="ignore").vm.jit_fn
+
+
+def _batch(inputs: list[Variable], outputs: list[Variable], fixed: list[Variable]) -> Function:
+    count = len(inputs)
+    if any(is_foreign(n.op) or isinstance(n.op, Scan) for n in toposort(outputs)):
+        single = _single(inputs, outputs, fixed)
+
+        def one_by_one(*values: Any) -> list[np.ndarray]:
+            points = zip(*values[:count], strict=True)
+            results = [single(*map(np.array, point), *values[count:]) for point in points]
+            return [np.array(column) for column in zip(*results, strict=True)]
+
+        return one_by_one
+
+    batches = [pt.tensor(dtype=v.dtype, shape=(None, *v.type.shape)) for v in inputs]
+    fused = fuse_row_sums(_without_checks(outputs), set(fixed))
+    vectorised = vectorize_graph(fused, dict(zip(inputs, batches, strict=True)))
+    spread = [
+        new if new.ndim > old.ndim else pt.broadcast_to(new, (batches[0].shape[0], *new.shape))
+        for old, new in zip(outputs, vectorised, strict=True)
+    ]
+    run = Interpreter([*batches, *fixed], spread)
+    steps: LRUCache = LRUCache(maxsize=16)
+
+    def in_pieces(*values: Any) -> list[np.ndarray]:
+        def piece(start: int, stop: int, **options: Any) -> list[np.ndarray]:
+            return run(*(value[start:stop] for value in values[:count]), *values[count:], **options)
+
+        shapes = *(v.shape[1:] for v in values[:count]), *(v.shape for v in values[count:])
+        if shapes not in steps:
+            # The largest array that one point needs sets how many points fit in the cache.
+            sizes = [1]
+            piece(0, 1, watch=lambda value: sizes.append(getattr(value, "size", 1)))
+            steps[shapes] = max(1, _BATCH_ELEMENTS // max(sizes))
+        step = steps[shapes]
+        pieces = [piece(start, start + step) for start in range(0, len(values[0]), step)]
+        return [np.concatenate(column) for column in zip(*pieces, strict=True)]
+
+    return in_pieces

@@ -10,12 +10,13 @@ import pytensor.tensor as pt
 from cachetools import LRUCache
 from pymc.logprob.utils import local_check_parameter_to_ninf_switch
 from pymc.pytensorf import rewrite_pregrad
+from pytensor.compile import SharedVariable
 from pytensor.compile.mode import NUMBA, Mode
 from pytensor.graph.basic import Constant, Variable
+from pytensor.graph.fg import FunctionGraph
 from pytensor.graph.replace import clone_replace, vectorize_graph
 from pytensor.graph.rewriting.basic import in2out
-from pytensor.graph.rewriting.utils import rewrite_graph
-from pytensor.graph.traversal import toposort
+from pytensor.graph.traversal import graph_inputs, toposort
 from pytensor.link.numba.linker import NumbaLinker
 from pytensor.scan.op import Scan
 
@@ -34,15 +35,18 @@ _BATCH_ELEMENTS = 2**18
 class Program:
     """A graph in two parts: what depends on the data alone runs once, in `bind`."""
 
-    prepare: Interpreter
+    prepare: Function
     run: Function
 
     def bind(self, data: Sequence[Any]) -> Function:
         """Return the function of the program's inputs for these values of its data."""
         # One memory layout, so that numba compiles one version.
-        fixed = [np.require(value, requirements="CW") for value in self.prepare(*data)]
+        fixed = [
+            value if hasattr(value, "nnz") else np.require(value, requirements="CW")
+            for value in self.prepare(*data)
+        ]
         run = self.run
-        return lambda *inputs, **options: run(*inputs, *fixed, **options)
+        return lambda *inputs: run(*inputs, *fixed)
 
 
 def interpret(
@@ -90,15 +94,25 @@ def _interpreter(inputs: list[Variable], outputs: list[Variable]) -> Interpreter
 def _without_checks(outputs: list[Variable]) -> list[Variable]:
     """Make an invalid parameter give a density of zero, rather than an exception."""
     rewrite = in2out(local_check_parameter_to_ninf_switch)
-    return rewrite_graph(outputs, include=[], custom_rewrite=rewrite, clone=True)
+    graph = FunctionGraph(outputs=outputs, clone=True, copy_inputs=False)
+    rewrite.rewrite(graph)
+    return graph.outputs
 
 
 def _hoist(
     inputs: Sequence[Variable], outputs: Sequence[Variable], data: Sequence[Variable]
-) -> tuple[Interpreter, list[Variable], list[Variable], list[Variable]]:
+) -> tuple[Function, list[Variable], list[Variable], list[Variable]]:
     """Split off all that does not depend on ``inputs``, leaving placeholders in a fresh graph."""
     nodes = list(toposort(outputs, blockers=[*inputs, *data]))
-    varying, loaded = set(inputs), set(data)
+    varying = set(inputs)
+    # PyMC clones shared variables, and a user's logp can close over some that are not in `data`.
+    places = {getattr(variable, "container", None): i for i, variable in enumerate(data)}
+    shared = [
+        variable
+        for variable in graph_inputs(outputs, blockers=[*inputs, *data])
+        if isinstance(variable, SharedVariable) and variable not in {*inputs, *data}
+    ]
+    loaded = {*data, *shared}
 
     def holds_data(variable: Variable) -> bool:
         if isinstance(variable, Constant) and isinstance(variable.type, pt.TensorType):
@@ -115,8 +129,14 @@ def _hoist(
     used = [v for node in nodes if node.outputs[0] in varying for v in node.inputs]
     frontier = list(dict.fromkeys(filter(holds_data, [*used, *outputs])))
     fresh = {variable: variable.type() for variable in [*inputs, *frontier]}
+    compute = Interpreter([*data, *shared], frontier)
+
+    def prepare(*values: Any) -> list[Any]:
+        found = (values[places[v.container]] if v.container in places else v.get_value() for v in shared)
+        return compute(*values, *found)
+
     return (
-        Interpreter(data, frontier),
+        prepare,
         [fresh[variable] for variable in frontier],
         [fresh[variable] for variable in inputs],
         clone_replace(list(outputs), fresh),

@@ -25,8 +25,8 @@ def _centre_and_core(column: Measured) -> tuple[float, float]:
     bulk = np.median(np.abs(some - np.median(some))) or np.ptp(values) or 1.0
     weight = 1 / (1 + (err / bulk) ** 2)
     weight /= weight.sum()
-    centre = weight @ values
-    return centre, bulk * np.sqrt(weight @ ((values - centre) / bulk) ** 2)
+    centre = np.sum(weight * values)
+    return centre, bulk * np.sqrt(np.sum(weight * ((values - centre) / bulk) ** 2))
 
 
 def _spread(column: Measured) -> float:

@@ -85,6 +85,7 @@ def regression(
         check_population(population, x, model)
     names = list(Line._fields[: 5 if noisy.any() and population is None else 3])
     _check_priors(priors, names, model)
+    _check_room(model, len(x))
     defaults = [parameter for parameter in names if parameter not in priors]
     scales = data_scales(x, y, defaults)
     explicit_x = bool(noisy.any()) and (latent or population is not None)
@@ -139,8 +140,14 @@ def _check_priors(priors: Mapping[str, Any], names: list[str], model: pm.Model) 
         if key not in names:
             raise ValueError(f"priors: this model has no {key!r}. It has {', '.join(names)}.")
         check_prior(key, prior, model, positive=key in POSITIVE)
+
+
+def _check_room(model: pm.Model, rows: int) -> None:
     if model.name_for("measured") in model.named_vars:
         raise ValueError("This model already holds a regression. Give each its own name=.")
+    length = model.dim_lengths.get(dim := model.name_for("row"))
+    if length is not None and length.eval(mode="FAST_COMPILE") != rows:
+        raise ValueError(f"The model's dim {dim!r} does not have {rows} rows. Give a name=.")
 
 
 def _check_variance(
@@ -159,10 +166,7 @@ def _add_data(
 ) -> tuple[Rows, Any]:
     """Add the columns as ``pm.Data``. Return the rows, and the observed values."""
     row, axis = model.name_for("row"), model.name_for("axis")
-    if row in model.coords:
-        if (length := int(model.dim_lengths[row].eval(mode="FAST_COMPILE"))) != len(x):
-            raise ValueError(f"The model's dim {row!r} has {length} rows, not {len(x)}. Use name=.")
-    else:
+    if row not in model.coords:
         model.add_coord(row, length=len(x))
     errors = Errors(
         model[model.name_for("x_spread")],

@@ -1,0 +1,9 @@
+"""Sampling any PyMC model until it has converged."""
+
+from hierbayes.sampling.convergence import ConvergenceError, ConvergenceWarning
+from hierbayes.sampling.gibbs import Gibbs
+from hierbayes.sampling.hamiltonian import HMC, NUTS
+from hierbayes.sampling.metropolis import Metropolis
+from hierbayes.sampling.run import sample
+
+__all__ = ["HMC", "NUTS", "ConvergenceError", "ConvergenceWarning", "Gibbs", "Metropolis", "sample"]

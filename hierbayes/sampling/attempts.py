@@ -1,0 +1,151 @@
+"""What a method starts from, and the runs that it proposes."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+import pymc as pm
+
+from hierbayes.sampling.chains import Chain
+from hierbayes.sampling.convergence import Verdict
+from hierbayes.sampling.dispersal import disperse
+from hierbayes.sampling.funnels import non_centred
+from hierbayes.sampling.peaks import Peak, find_peaks, holding
+from hierbayes.sampling.target import Target
+
+# A peak with less of the mass than this gets no chain; one with more than that must be visited.
+_NEGLIGIBLE = 1e-3
+_MUST_VISIT = 1e-2
+_SCOUTS = 16
+
+
+@dataclass
+class Attempt:
+    """One set of chains. `sample` runs them and fills in the draws' variables and verdict.
+
+    Attributes
+    ----------
+    longest
+        The most draws per chain worth making before giving up.
+    check
+        Returns the faults that only this method can see.
+    """
+
+    method: str
+    reason: str
+    chains: list[Chain]
+    longest: int
+    check: Callable[[list[Any]], list[str]] = lambda chains: []
+    variables: dict[str, np.ndarray] = field(default_factory=dict)
+    verdict: Verdict = field(default_factory=Verdict)
+
+    def ends(self, target: Target) -> np.ndarray:
+        """Return where the chains stopped, in the coordinates of ``target``."""
+        ends = np.array([chain.positions[-1] for chain in self.chains])
+        return target.from_other(self.chains[0].target, ends)
+
+
+class Method(Protocol):
+    """A way of sampling."""
+
+    def attempts(self, setup: "Setup") -> Iterator[Attempt]:
+        """Yield runs to try. It is resumed only if the last one did not converge."""
+
+
+class Setup:
+    """A model with the user's settings, and the survey of its posterior that methods share."""
+
+    def __init__(
+        self,
+        model: pm.Model,
+        chains: int,
+        tune: int | None,
+        start: Mapping[str, Any] | None,
+        rng: np.random.Generator,
+    ) -> None:
+        self.chains, self._tune, self._start, self.rng = chains, tune, start, rng
+        self.as_written = Target(model)
+        self.funnels = non_centred(self.as_written)
+        self.target = self.as_written.with_transforms(self.funnels)
+
+    def tune(self, usual: int) -> int:
+        """Return the length of warm-up."""
+        return usual if self._tune is None else self._tune
+
+    @cached_property
+    def peaks(self) -> list[Peak]:
+        """The peaks of `target`, the most massive first."""
+        return find_peaks(self.target, self.rng)
+
+    @property
+    def has_several_peaks(self) -> bool:
+        """Whether more than one peak matters."""
+        return len(holding(self.peaks, _NEGLIGIBLE)) > 1
+
+    def starts(self, target: Target, scout: Callable[[np.ndarray], Chain] | None = None) -> np.ndarray:
+        """Return a starting point for each chain: around every peak that matters, and no other.
+
+        Where peaks cannot be climbed, short runs of the chains that ``scout`` makes find them.
+        """
+        if self._start is not None:
+            return np.tile(self._given_start(target), (self.chains, 1))
+        if peaks := holding(self.peaks, _NEGLIGIBLE):
+            near = [self._near(peaks[i % len(peaks)]) for i in range(self.chains)]
+            return target.from_other(self.target, np.array(near))
+        points = target.from_other(self.target, disperse(self.target, 64, self.rng)[0][:_SCOUTS])
+        points = points[target.logps(points) > -np.inf]
+        return self._scouted([scout(x) for x in points]) if scout else points
+
+    def _given_start(self, target: Target) -> np.ndarray:
+        values = target.variables(target.support_point[None])
+        for name, value in (self._start or {}).items():
+            if name not in values:
+                raise ValueError(f"start: {name!r} is not one of the free variables {[*values]}.")
+            values[name] = np.broadcast_to(value, values[name].shape).astype(values[name].dtype)
+        start = target.vectors(values)
+        if target.logps(start)[0] == -np.inf:
+            raise ValueError("start: the posterior density is zero there.")
+        return start[0]
+
+    def _near(self, peak: Peak) -> np.ndarray:
+        """Return a point that is, if the density allows, a little farther out than a draw."""
+        z = self.rng.standard_normal(self.target.dim)
+        offset = peak.frame @ z if peak.frame.ndim == 2 else peak.frame * z
+        points = peak.position + np.array([1.5, 0.7, 0.3, 0.1, 0.01, 0.0])[:, None] * offset
+        return points[np.argmax(self.target.logps(points) > peak.logp - 10 - 3 * len(z))]
+
+    def _scouted(self, scouts: list[Chain]) -> np.ndarray:
+        """Drop the scouts that are trapped far below the best; start from the most unlike."""
+        for scout in scouts:
+            scout.extend_to(20, lambda _: None)
+        logp = np.array([scout.statistics["lp"][-20:] for scout in scouts])
+        height = logp.mean(axis=1)
+        floor = height.max() - 12 - 4 * logp[height.argmax()].std()
+        recent = np.array([scouts[i].positions[-20:] for i in np.argsort(-height) if height[i] >= floor])
+        spread = recent.std(axis=1).mean(axis=0) + 0.01 * recent.std(axis=(0, 1))
+        centres = recent.mean(axis=1) / np.where(spread > 0, spread, 1)
+        chosen = [0]
+        while len(chosen) < self.chains:
+            distance = np.abs(centres[:, None] - centres[chosen]).max(axis=2).min(axis=1)
+            chosen.append(int(distance.argmax()))
+        return recent[chosen, -1]
+
+    def peak_faults(self, chains: list[Chain]) -> list[str]:
+        """Object if the chains do not all travel between the peaks that matter."""
+        peaks = holding(self.peaks, _MUST_VISIT)
+        if len(peaks) < 2:
+            return []
+        for chain in chains:
+            draws = self.target.from_other(chain.target, chain.positions[chain.tune :])
+            for peak in peaks[1:]:
+                axis = peaks[0].whiten(peak.position)
+                is_across = peaks[0].whiten(draws) @ axis > axis @ axis / 2
+                if is_across.all() or not is_across.any():
+                    return [
+                        f"The posterior has {len(peaks)} separate peaks, and the chains do not "
+                        "move between them, so their weights are unknown. Break the symmetry "
+                        "with an ordering or a prior, or fit each peak on its own."
+                    ]
+        return []

@@ -1,0 +1,104 @@
+"""Run chains here, on threads, or on a user's executor, with the same draws each way."""
+
+import os
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager
+from functools import cache
+from typing import Any
+
+import cloudpickle
+from threadpoolctl import ThreadpoolController
+
+from hierbayes.sampling.chains import Chain, Tick
+
+
+def one_blas_thread() -> AbstractContextManager[Any]:
+    """Stop BLAS from splitting sums between cores, which would change their rounding."""
+    return _blas().limit(limits=1, user_api="blas")
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  (it brings a BLAS of its own)
+
+    return ThreadpoolController()
+
+
+def extend(chains: list[Chain], draws: int, executor: Executor | None, label: str) -> None:
+    """Bring every chain to this length, in place. After Ctrl-C they hold what was finished."""
+    total = sum(chain.tune + draws - len(chain.positions) for chain in chains)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    with _progress(label, total) as tick:
+        if executor is not None:
+            _elsewhere(chains, draws, executor, tick)
+        elif chains[0].parallel and (cores or 1) > 1:
+            _on_threads(chains, draws, cores, tick)
+        else:
+            for chain in chains:
+                chain.extend_to(draws, tick)
+
+
+def _on_threads(chains: list[Chain], draws: int, cores: int | None, tick: Tick) -> None:
+    stop = threading.Event()
+
+    def tick_or_stop(count: int) -> None:
+        if stop.is_set():
+            raise KeyboardInterrupt
+        tick(count)
+
+    with ThreadPoolExecutor(cores) as pool:
+        futures = [pool.submit(chain.extend_to, draws, tick_or_stop) for chain in chains]
+        try:
+            for future in futures:
+                future.result()
+        finally:
+            stop.set()
+            pool.shutdown(cancel_futures=True)
+
+
+def _elsewhere(chains: list[Chain], draws: int, executor: Executor, tick: Tick) -> None:
+    # Plain pickle, which process pools use, cannot carry a PyMC model.
+    futures = [executor.submit(_extend_pickled, cloudpickle.dumps(c), draws) for c in chains]
+    try:
+        for i, future in enumerate(futures):
+            before = len(chains[i].positions)
+            chains[i] = cloudpickle.loads(future.result())
+            tick(len(chains[i].positions) - before)
+    finally:
+        for future in futures:
+            future.cancel()
+
+
+def _extend_pickled(pickled: bytes, draws: int) -> bytes:
+    chain = cloudpickle.loads(pickled)
+    with one_blas_thread():
+        chain.extend_to(draws, lambda _: None)
+    return cloudpickle.dumps(chain)
+
+
+@contextmanager
+def _progress(label: str, total: int) -> Iterator[Tick]:
+    """Show a bar on a terminal, once the work has lasted a second."""
+    if not (sys.stderr and sys.stderr.isatty()):
+        yield lambda _: None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    bar = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
+    task, due = bar.add_task(label, total=total), time.monotonic() + 1
+
+    def tick(count: int) -> None:
+        bar.advance(task, count)
+        if time.monotonic() > due:
+            bar.start()
+
+    try:
+        yield tick
+    finally:
+        if bar.live.is_started:
+            bar.stop()

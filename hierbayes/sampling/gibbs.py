@@ -1,0 +1,133 @@
+"""Gibbs sampling: give each block of variables the best step it can have."""
+
+from collections.abc import Callable, Iterator, Mapping
+from copy import copy
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from hierbayes.sampling.attempts import Attempt, Setup
+from hierbayes.sampling.chains import Chain
+from hierbayes.sampling.conjugacy import fixed_bounds, gaussian_steps, is_gaussian
+from hierbayes.sampling.dispersal import disperse
+from hierbayes.sampling.steps.block import Block
+from hierbayes.sampling.steps.discrete import discrete_step
+from hierbayes.sampling.steps.local import Slice
+from hierbayes.sampling.steps.nuts import NutsBlock
+from hierbayes.sampling.steps.sweep import Order, SweepChain
+from hierbayes.sampling.steps.user import Conditional, UserConditional
+from hierbayes.sampling.target import Target
+
+_LARGEST_SLICED = 12
+_SCOUT_TUNE = 60
+
+type MakeSteps = Callable[[np.ndarray, int], list[Block]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gibbs:
+    """Update one block of variables at a time, given all the others.
+
+    Conditionally Gaussian variables, and discrete ones with few values, are drawn exactly. Other
+    discrete ones take a random walk. The rest share a slice sampler, or NUTS if they are many.
+
+    Parameters
+    ----------
+    conditionals
+        Your own draws, by variable name or tuple of names. Each function takes a dict of the free
+        variables' current values and a NumPy generator, and returns the new value or values.
+    order
+        ``"random"`` shuffles the blocks for every pass; ``"reversing"`` runs them to and fro.
+    """
+
+    conditionals: Mapping[str | tuple[str, ...], Conditional] = field(default_factory=dict)
+    order: Order = "random"
+
+    def __post_init__(self) -> None:
+        if self.order not in ("random", "reversing"):
+            raise ValueError(f'order must be "random" or "reversing", not {self.order!r}.')
+
+    def attempts(self, setup: Setup, after: Attempt | None = None) -> Iterator[Attempt]:
+        """Yield one run, which starts where the run ``after`` stopped, if there was one."""
+        model = setup.as_written
+        paired = {(k,) if isinstance(k, str) else tuple(k): f for k, f in self.conditionals.items()}
+        taken = [name for names in paired for name in names]
+        if unknown := set(taken) - model.rvs.keys():
+            raise ValueError(f"conditionals: {sorted(unknown)} are not among {[*model.rvs]}.")
+        others = [name for name in model.rvs if name not in taken]
+        continuous = [name for name in others if name not in model.discrete]
+
+        # If a variable's coordinates depended on another, updating that one would move it too.
+        natural = {*taken, *(name for name in continuous if _has_moving_coordinates(model, name))}
+        bounds = {n: ends for n in continuous if (ends := fixed_bounds(model, n)) is not None}
+        probes = _probes(setup)
+        trial = _in_natural_coordinates(model, natural | bounds.keys())
+        points = [trial.from_other(setup.target, p) for p in probes]
+        gaussian = {n: ends for n, ends in bounds.items() if is_gaussian(trial, [n], *points)}
+        target = _in_natural_coordinates(model, natural | gaussian.keys())
+        points = [target.from_other(setup.target, p) for p in probes]
+        exact = gaussian_steps(target, gaussian, *points) if gaussian and target.curvature else []
+
+        rest = [name for name in continuous if not any(name in step.names for step in exact)]
+        # NUTS diverges at a bound, so it gets only the variables that have been freed of theirs.
+        smooth = [
+            name
+            for name in rest
+            if name not in target.transforms or np.isinf(bounds.get(name, 0.0)).all()
+        ]
+        if len(target.index(smooth)) <= _LARGEST_SLICED or not target.gradient:
+            smooth = []
+        sliced = [name for name in rest if name not in smooth]
+
+        def make_steps(start: np.ndarray, tune: int) -> list[Block]:
+            return [
+                *map(copy, exact),
+                *(UserConditional(target, list(names), f) for names, f in paired.items()),
+                *(discrete_step(target, name) for name in others if name in target.discrete),
+                *([NutsBlock(target, smooth, start)] if smooth else []),
+                *([Slice(target, sliced, start, tune)] if sliced else []),
+            ]
+
+        chains = sweep_chains(setup, target, make_steps, setup.tune(400), self.order, after)
+        steps = "; ".join(
+            f"{type(step).__name__} for {', '.join(step.names)}" for step in chains[0].sweep.methods
+        )
+        yield Attempt("gibbs", f"Steps: {steps}.", list[Chain](chains), 64_000)
+
+
+def sweep_chains(
+    setup: Setup,
+    target: Target,
+    make_steps: MakeSteps,
+    tune: int,
+    order: Order = "reversing",
+    after: Attempt | None = None,
+) -> list[SweepChain]:
+    """Return a chain of fresh steps from each starting point."""
+
+    def chain(tune: int, start: np.ndarray) -> SweepChain:
+        return SweepChain(target, tune, setup.rng.spawn(1)[0], start, make_steps(start, tune), order)
+
+    scout = partial(chain, max(_SCOUT_TUNE, tune // 8))
+    return [chain(tune, x) for x in (after.ends(target) if after else setup.starts(target, scout))]
+
+
+def _has_moving_coordinates(model: Target, name: str) -> bool:
+    structure, rv = model.structure, model.rvs[name]
+    transform = structure.transforms[rv]
+    return transform is not None and structure.is_random(
+        transform.backward(structure.values[rv], *rv.owner.inputs)
+    )
+
+
+def _in_natural_coordinates(model: Target, names: set[str]) -> Target:
+    transforms = model.structure.transforms
+    return model.with_transforms({rv.name: None for rv in transforms if rv.name in names and transforms[rv]})
+
+
+def _probes(setup: Setup) -> tuple[np.ndarray, np.ndarray]:
+    """Return pairs of valid points, between which to test for a Gaussian."""
+    points, logp, _ = disperse(setup.target, 64, setup.rng)
+    best = np.resize(points[np.argsort(-logp)], (12, points.shape[1]))
+    return best[:6], best[6:]

@@ -1,0 +1,84 @@
+"""Metropolis with a fitted proposal that does not depend on where the chain is.
+
+All proposals can then be evaluated in one batch, and nearly every one is a new effective draw.
+"""
+
+import numpy as np
+
+from hierbayes.sampling.attempts import Attempt, Setup
+from hierbayes.sampling.chains import Chain, Tick
+from hierbayes.sampling.mixture import Proposal, efficiency, fit_proposal
+from hierbayes.sampling.peaks import Peak, holding
+from hierbayes.sampling.target import Target
+
+LEAST_EFFICIENCY = 0.2
+_BATCH = 4200
+
+
+def independent_attempt(setup: Setup, reason: str) -> tuple[Attempt, float]:
+    """Fit the proposal. Return chains that use it, and its importance efficiency."""
+    peaks = [
+        Peak(p.position, p.logp, p.frame if p.frame.ndim == 2 else np.diag(p.frame), p.regular)
+        for p in holding(setup.peaks, 1e-7)
+    ]
+    proposal, score = fit_proposal(setup.target, peaks, setup.rng)
+    # Several proposals to a draw keep a chain with a rougher proposal from repeating itself.
+    thin = 1 if score > 0.88 else int(np.ceil(1.5 / max(score, LEAST_EFFICIENCY)))
+    chains: list[Chain] = [
+        IndependentChain(setup.target, setup.tune(20), rng, proposal, thin)
+        for rng in setup.rng.spawn(setup.chains)
+    ]
+    return Attempt("metropolis", reason, chains, 32_000, _weight_faults), score
+
+
+class IndependentChain(Chain):
+    """It makes ``thin`` proposals for each draw, and keeps their importance weights."""
+
+    def __init__(
+        self, target: Target, tune: int, rng: np.random.Generator, proposal: Proposal, thin: int
+    ) -> None:
+        super().__init__(target, tune, rng)
+        self.proposal, self.thin = proposal, thin
+        self.log_weights: list[np.ndarray] = []
+        self._state = proposal.peak.position, proposal.peak.logp, -np.inf
+
+    def run(self, count: int, tick: Tick) -> None:
+        step = _BATCH // self.thin
+        for start in range(0, count, step):
+            draws = min(step, count - start)
+            self._batch(draws)
+            tick(draws)
+
+    def _batch(self, draws: int) -> None:
+        points, logp, log_weights, _ = self.proposal.draw(self.target, draws * self.thin, self.rng)
+        x, lp, current = self._state
+        reach = log_weights + self.rng.standard_exponential(len(logp))
+        accepted = np.ones(len(logp), bool)
+        for i, (bid, weight) in enumerate(zip(reach.tolist(), log_weights.tolist(), strict=True)):
+            if bid > current:
+                current = weight
+            else:
+                accepted[i] = False
+        held = np.maximum.accumulate(np.where(accepted, np.arange(1, len(logp) + 1), 0))
+        held = held[self.thin - 1 :: self.thin]
+        positions, lps = np.vstack([x, points]).take(held, axis=0), np.append(lp, logp)[held]
+        self._state = positions[-1], lps[-1], current
+        self.log_weights.append(log_weights)
+        self.record(positions, {"lp": lps, "acceptance_rate": accepted.reshape(draws, -1).mean(1)})
+
+
+def _weight_faults(chains: list[IndependentChain]) -> list[str]:
+    """Object if the weights show that the proposal is too light somewhere."""
+    from arviz_stats.base import array_stats
+
+    log_weights = np.concatenate([batch for chain in chains for batch in chain.log_weights])
+    score = efficiency(log_weights)
+    if score >= LEAST_EFFICIENCY:
+        finite = log_weights[np.isfinite(log_weights)]
+        # Pareto's k says nothing about weights that are all close to their mean.
+        if np.exp(finite - finite.max()).mean() > 1 / 20 or array_stats.psislw(-finite)[1] < 0.7:
+            return []
+    return [
+        f"The fitted proposal misses part of the posterior (efficiency {score:.0%}, or a heavy "
+        'tail of weights). Use method="nuts" or "gibbs".'
+    ]

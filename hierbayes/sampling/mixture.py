@@ -1,0 +1,164 @@
+"""A mixture of Student-t distributions, fitted to a posterior by importance sampling."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from math import lgamma, log, pi
+
+import numpy as np
+
+from hierbayes.sampling.peaks import Peak
+from hierbayes.sampling.target import Target
+
+_ROUNDS = (400, 1500, 2000, 3000, 4000, 4000)
+_GOOD_ENOUGH = (0.88, 0.8, 0.7, 0.6, 0.5, 0.5)
+_MOST_COMPONENTS = 4
+
+type Component = tuple[float, np.ndarray, np.ndarray, float]
+
+
+@dataclass(frozen=True)
+class StudentMixture:
+    """Components, each a weight, a mean, a square root of its scale matrix, and degrees of freedom."""
+
+    components: list[Component]
+
+    @cached_property
+    def _weights(self) -> np.ndarray:
+        weights = np.array([component[0] for component in self.components])
+        return weights / weights.sum()
+
+    def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Return independent draws, as columns."""
+        points = rng.standard_normal((len(self.components[0][1]), count))
+        ends = rng.multinomial(count, self._weights).cumsum()
+        for (_, mean, frame, dof), z in zip(
+            self.components, np.split(points, ends[:-1], axis=1), strict=True
+        ):
+            z[:] = mean[:, None] + frame @ z * np.sqrt(dof / rng.chisquare(dof, z.shape[1]))
+        return points.take(rng.permutation(count), axis=1)
+
+    @cached_property
+    def _inverses(self) -> tuple[np.ndarray, np.ndarray]:
+        frames = np.array([component[2] for component in self.components])
+        return np.linalg.inv(frames), np.linalg.slogdet(frames)[1]
+
+    def terms(self, points: np.ndarray) -> np.ndarray:
+        """Return each component's weighted log density at each column of ``points``."""
+        d = len(points)
+        terms = np.empty((len(self.components), points.shape[1]))
+        for k, (_, mean, _, dof) in enumerate(self.components):
+            z = self._inverses[0][k] @ (points - mean[:, None])
+            norm = lgamma((dof + d) / 2) - lgamma(dof / 2) - d / 2 * log(dof * pi)
+            terms[k] = np.log(1 + np.einsum("ij,ij->j", z, z) / dof) * (-(dof + d) / 2)
+            terms[k] += norm + log(self._weights[k]) - self._inverses[1][k]
+        return terms
+
+    def logp(self, points: np.ndarray) -> np.ndarray:
+        """Return the log density at each column of ``points``."""
+        terms = self.terms(points)
+        top = terms.max(axis=0)
+        return top + np.log(np.exp(terms - top).sum(axis=0))
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """A mixture in the frame of the main peak, where even a needle-thin posterior is round."""
+
+    peak: Peak
+    mixture: StudentMixture
+
+    def draw(
+        self, target: Target, count: int, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """Return points, their log densities, their log importance weights, and their offsets."""
+        z = self.mixture.draw(count, rng)
+        points = (self.peak.frame @ z + self.peak.position[:, None]).T
+        logp = target.logps(points)
+        return points, logp, logp - self.mixture.logp(z), z
+
+
+def efficiency(log_weights: np.ndarray) -> float:
+    """Return the importance sample's effective size, as a share of its size."""
+    if log_weights.max() == -np.inf:
+        return 0.0
+    weights = np.exp(log_weights - log_weights.max())
+    return float(weights.mean() ** 2 / np.square(weights).mean())
+
+
+def fit_proposal(
+    target: Target, peaks: list[Peak], rng: np.random.Generator
+) -> tuple[Proposal, float]:
+    """Start from Laplace's approximation of each peak, and refit to weighted draws until it is
+    good enough. Return the best proposal and its efficiency."""
+    main = peaks[0]
+    shares = np.exp([peak.log_mass - main.log_mass for peak in peaks]).clip(0.03)
+    bulks = [
+        (share, main.whiten(peak.position), np.linalg.solve(main.frame, peak.frame), 1e4)
+        for share, peak in zip(shares, peaks, strict=True)
+    ]
+    mixture = StudentMixture([*bulks, *(_guard(bulk, 0.02) for bulk in bulks)])
+    best = Proposal(main, mixture), 0.0
+    for count, goal in zip(_ROUNDS, _GOOD_ENOUGH, strict=True):
+        proposal = Proposal(main, mixture)
+        *_, log_weights, z = proposal.draw(target, count, rng)
+        score = efficiency(log_weights)
+        # A small sample can miss the heavy weights, so an early score is trusted less.
+        best = (proposal, score) if score > 0.7 * best[1] else best
+        if score >= goal or score == 0:
+            break
+        weights = _tempered(log_weights, 8 * target.dim)
+        basin = StudentMixture([(*bulk[:3], 3.0) for bulk in bulks]).terms(z).argmax(axis=0)
+        components = []
+        for k, bulk in enumerate(bulks):
+            mine = (basin == k) & (weights > 0)
+            parts, bulks[k] = _refit(z[:, mine], weights[mine], bulk, rng)
+            components += [*parts, _guard(bulks[k], 0.06)]
+        mixture = StudentMixture(components)
+    return best
+
+
+def _guard(bulk: Component, share: float) -> Component:
+    """Return a broad, heavy-tailed companion, which bounds the weights in the tails."""
+    weight, mean, frame, _ = bulk
+    return share * weight, mean, 1.5 * frame, 3.0
+
+
+def _tempered(log_weights: np.ndarray, least: int) -> np.ndarray:
+    """Return normalised weights, flattened until they amount to ``least`` effective draws."""
+    for _ in range(30):
+        if efficiency(log_weights) * len(log_weights) >= least:
+            break
+        log_weights = 0.6 * log_weights
+    weights = np.exp(log_weights - log_weights.max())
+    return weights / weights.sum()
+
+
+def _moments(z: np.ndarray, weights: np.ndarray, prior: Component) -> Component:
+    """Fit one component, leaning on ``prior`` when the effective draws are few."""
+    total = weights.sum()
+    if not np.square(weights).sum() > 0:
+        return 1e-12, *prior[1:3], 15.0
+    trust = 1 / (1 + 0.5 * len(z) * np.square(weights).sum() / total**2)
+    mean = z @ weights / total
+    offset = z - mean[:, None]
+    covariance = trust * (offset * weights) @ offset.T / total + (1 - trust) * prior[2] @ prior[2].T
+    return total, mean, np.linalg.cholesky(covariance), 15.0
+
+
+def _refit(
+    z: np.ndarray, weights: np.ndarray, bulk: Component, rng: np.random.Generator
+) -> tuple[list[Component], Component]:
+    """Fit one peak's draws by expectation-maximisation. Return its parts, and it as a whole."""
+    mass, *shape = _moments(z, weights, bulk)
+    bulk = max(mass, 0.02), *shape  # type: ignore[assignment]
+    effective = mass**2 / (np.square(weights).sum() or np.inf)
+    count = min(int(effective / (12 * len(z))), _MOST_COMPONENTS)
+    if count < 2:
+        return [bulk], bulk
+    centres = z.T[rng.choice(len(weights), count, replace=False, p=weights / mass)]
+    parts = [(1.0, (centre + bulk[1]) / 2, bulk[2], 15.0) for centre in centres]
+    for _ in range(8):
+        terms = StudentMixture(parts).terms(z)
+        shares = np.exp(terms - terms.max(axis=0))
+        parts = [_moments(z, share, bulk) for share in shares * (weights / shares.sum(axis=0))]
+    return [(weight * bulk[0] / mass, *rest) for weight, *rest in parts], bulk  # type: ignore[misc]

@@ -1,0 +1,1 @@
+"""PyMC steps that each update one block of variables, and the sweep that combines them."""

@@ -1,0 +1,168 @@
+"""A model's posterior as functions of one flat vector."""
+
+from collections.abc import Callable, Hashable, Mapping
+from functools import cached_property, lru_cache
+from math import inf
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pytensor.gradient import NullTypeGradError
+from pytensor.graph.basic import Variable
+
+from hierbayes.kernels.programs import Function, Graph, Program, interpret, program
+from hierbayes.sampling.structure import Transforms, structure_of
+
+
+class Target:
+    """The density that a sampler explores.
+
+    ``transforms`` replaces the model's own transforms by name. None keeps a variable in its
+    natural coordinates. Discrete values are held in the vector as floats.
+    """
+
+    def __init__(self, model: pm.Model, transforms: Transforms | None = None) -> None:
+        self.model, self.transforms = model, dict(transforms or {})
+        self.structure, self._data = structure_of(model, self.transforms)
+        values = self._first_values(from_prior=False)(np.random.default_rng(0))
+        self.rvs = {rv.name: rv for rv in self.structure.free}
+        self.shapes = {name: np.shape(value) for name, value in zip(self.rvs, values, strict=True)}
+        ends = np.cumsum([np.size(value) for value in values]).tolist()
+        self.slices = dict(zip(self.rvs, map(slice, [0, *ends], ends), strict=False))
+        self.support_point = np.concatenate(values, axis=None, dtype=float)
+        self.dim = len(self.support_point)
+        self.discrete = [name for name, rv in self.rvs.items() if not rv.dtype.startswith("float")]
+        self._bound: dict[Hashable, Function] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Target, (self.model, self.transforms)
+
+    def with_transforms(self, transforms: Transforms) -> "Target":
+        """Return the same posterior with exactly these transforms replaced."""
+        return self if transforms == self.transforms else Target(self.model, transforms)
+
+    @cached_property
+    def size(self) -> int:
+        """How many numbers the parameters and observations hold: a guide to the density's cost."""
+        s = self.structure
+        observed = self.evaluate("observed", lambda: s.observed, self.support_point)
+        return self.dim + sum(map(np.size, observed))
+
+    def index(self, names: list[str]) -> np.ndarray:
+        """Return the places of these variables in the vector."""
+        return np.r_[(np.empty(0, int), *(self.slices[name] for name in names))]
+
+    def function(self, key: Hashable, make: Callable[[], Program]) -> Function:
+        """Return the structure's program under this key, made if need be, with this data."""
+        if key not in self._bound:
+            shapes = [np.array(shape, np.int64) for shape in self.shapes.values()]
+            self._bound[key] = self.structure.once(key, make).bind([*self._data, *shapes])
+        return self._bound[key]
+
+    def evaluate(self, key: Hashable, make: Callable[[], list[Variable]], x: np.ndarray) -> Any:
+        """Evaluate expressions of the structure's random variables at one point."""
+        s = self.structure
+        return self.function(key, lambda: interpret(*s.on_vector(s.with_values(make()))))(x)
+
+    def _density(self, derive: Any = None, *, batched: bool = False) -> Function:
+        s = self.structure
+        return self.function(
+            (derive, batched), lambda: program(*s.on_vector([s.logp]), derive=derive, batched=batched)
+        )
+
+    def logps(self, points: np.ndarray) -> np.ndarray:
+        """Return the log density of each point on the last axis; -inf where it is undefined."""
+        flat = points.reshape(-1, self.dim)
+        if np.isfinite(flat).all():
+            logp = self._density(batched=True)(flat)[0]
+        else:
+            finite = np.isfinite(flat).all(axis=1)
+            logp = np.where(finite, self.logps(np.where(finite[:, None], flat, self.support_point)), -inf)
+        return np.where(logp < inf, logp, -inf).reshape(points.shape[:-1])
+
+    @cached_property
+    def logp(self) -> Callable[[np.ndarray], float]:
+        """The log density of one point. It remembers the last few, which steps ask for again."""
+        function = self._density()
+
+        @lru_cache(maxsize=4)
+        def remembered(point: bytes) -> float:
+            logp = float(function(np.frombuffer(point).copy())[0])
+            return logp if logp < inf else -inf
+
+        return lambda x: remembered(x.tobytes())
+
+    def _derivative(self, derive: Callable[..., Graph]) -> Function | None:
+        def exists() -> bool:
+            try:
+                self._density(derive)
+            except (NotImplementedError, NullTypeGradError):
+                return False
+            return True
+
+        return self._density(derive) if self.structure.once(derive, exists) else None
+
+    @cached_property
+    def gradient(self) -> Any:
+        """``x -> (logp, gradient)``, or None if the model has no gradient."""
+        return self._derivative(_gradient)
+
+    @cached_property
+    def curvature(self) -> Any:
+        """``(x, v) -> (logp, gradient, Hessian @ v)``, or None if there is no Hessian."""
+        return self._derivative(_curvature)
+
+    def _first_values(self, *, from_prior: bool) -> Callable[[np.random.Generator], Any]:
+        made, generators = self.structure.once(
+            ("first", from_prior), lambda: self.structure.first_values(from_prior=from_prior)
+        )
+        function = made.bind(self._data)
+        return lambda rng: function(*[rng] * generators)
+
+    def prior_draws(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Draw from the prior. Improper variables stay at the support point, as all do if a
+        distribution cannot be drawn from."""
+        try:
+            draw = self._first_values(from_prior=True)
+            return np.array([np.concatenate(draw(rng), axis=None, dtype=float) for _ in range(count)])
+        except (NotImplementedError, ValueError):
+            return np.tile(self.support_point, (count, 1))
+
+    def variables(self, points: np.ndarray, *, derived: bool = False) -> dict[str, np.ndarray]:
+        """Return the free variables' own values, and Deterministics if asked, at each point."""
+        s = self.structure
+        wanted = [*s.rvs, *(s.deterministics if derived else [])]
+        function = self.function(
+            ("variables", derived),
+            lambda: program(*s.on_vector(s.with_values(wanted)), batched=True),
+        )
+        return {v.name: values for v, values in zip(wanted, function(points), strict=True)}
+
+    def point(self, x: np.ndarray) -> dict[str, np.ndarray]:
+        """Return a copy of the free variables' own values at one point."""
+        values = self.evaluate("point", lambda: self.structure.free, x)
+        return {name: np.array(value) for name, value in zip(self.rvs, values, strict=True)}
+
+    def vectors(self, variables: Mapping[str, np.ndarray]) -> np.ndarray:
+        """Invert `variables`."""
+        function = self.function(
+            "vectors", lambda: program(*self.structure.from_natural(), batched=True)
+        )
+        pieces = function(*(variables[name] for name in self.rvs))
+        return np.hstack([piece.reshape(len(piece), -1) for piece in pieces], dtype=float)
+
+    def from_other(self, other: "Target", points: np.ndarray) -> np.ndarray:
+        """Move points into these coordinates from another parameterisation of the model."""
+        return points if other.transforms == self.transforms else self.vectors(other.variables(points))
+
+
+def _gradient(inputs: list[Variable], outputs: list[Variable]) -> Graph:
+    return inputs, [*outputs, pt.grad(outputs[0], inputs[0], disconnected_inputs="ignore")]
+
+
+def _curvature(inputs: list[Variable], outputs: list[Variable]) -> Graph:
+    (x,), (logp, gradient) = _gradient(inputs, outputs)
+    direction = x.type()
+    product = pt.grad((gradient * direction).sum(), x, disconnected_inputs="ignore")
+    return [x, direction], [logp, gradient, product]

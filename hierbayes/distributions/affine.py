@@ -43,7 +43,9 @@ class GuidedNormalRV(SymbolicRandomVariable):
 
     name = "guided_normal"
     extended_signature = "[rng],(),(),(),()->[rng],()"
-    _print_name = ("GuidedNormal", "\\operatorname{GuidedNormal}")
+    _print_name = ("Normal", "\\operatorname{Normal}")
+    # How many of the parameters describe the prior.
+    shown = 2
 
 
 def guided_normal(mu: Variable, sigma: Variable, guess: Variable, width: Variable) -> Variable:

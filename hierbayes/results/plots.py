@@ -1,0 +1,145 @@
+"""Plots of a fit. Each returns its matplotlib axes.
+
+Each draws on the ``figure`` it is given, or on a new pyplot figure. Labels are never read as
+mathtext, because they can come from a user's table.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import xarray as xr
+
+from hierbayes.data import Measured
+from hierbayes.results.draws import PosteriorDraws, find_part
+from hierbayes.results.summaries import series
+
+_COLOUR = "#1f5fa8"
+_MOST_PANELS = 8
+_MOST_POINTS = 3000
+_TRACE_POINTS = 1000
+
+
+def _grid(figure: Any, rows: int, columns: int, size: tuple[float, float], **options: Any) -> Any:
+    if figure is None:
+        from matplotlib import pyplot
+
+        figure = pyplot.figure()
+    figure.set_size_inches(size)
+    axes = figure.subplots(rows, columns, squeeze=False, **options)
+    width, height = size
+    figure.subplots_adjust(0.9 / width, 0.75 / height, 1 - 0.15 / width, 1 - 0.3 / height)
+    return axes
+
+
+def _chosen(fit: xr.DataTree, names: Sequence[str] | None) -> dict[str, np.ndarray]:
+    """Return the named series, or else the first few that vary."""
+    found = series(fit, names)
+    if names is not None:
+        return found
+    varying = [(k, v) for k, v in found.items() if np.isfinite(v).all() and np.ptp(v)]
+    return dict((varying or [*found.items()])[:_MOST_PANELS])
+
+
+def plot_fit(
+    model: pm.Model, fit: xr.DataTree, *, name: str | None = None, figure: Any = None
+) -> Any:
+    """Plot the data with the median line, its 68% and 95% bands, and the 68% range of objects.
+
+    Above 3,000 rows a random subset is shown, and the legend says so.
+    """
+    draws, part = PosteriorDraws(model, fit, 2000), find_part(model, name)
+    rng = np.random.default_rng(0)
+    sketch = part.sketch(draws)
+    new = part.predict(draws, Measured(sketch.grid), rng)
+    line = np.percentile(new["line"], [2.5, 16, 50, 84, 97.5], axis=0)
+    objects = np.percentile(new["true_y"], [16, 84], axis=0)
+
+    ax = _grid(figure, 1, 1, (7.5, 5))[0, 0]
+    x, y, total = sketch.x, sketch.y, len(sketch.x)
+    rows = rng.choice(total, min(total, _MOST_POINTS), replace=False)
+    label = "data" if len(rows) == total else f"{len(rows):,} of {total:,} rows"
+    faint = float(np.clip(8 / len(rows) ** 0.5, 0.1, 1))
+    style = {"ms": 3, "color": "0.2", "elinewidth": 0.6, "alpha": faint, "zorder": 1}
+    ax.errorbar(x.values[rows], y.values[rows], y.err[rows], x.err[rows], "o", label=label, **style)
+    for low, high, alpha, band in ((0, 4, 0.2, "line, 95%"), (1, 3, 0.4, "line, 68%")):
+        ax.fill_between(sketch.grid, line[low], line[high], color=_COLOUR, alpha=alpha, lw=0, label=band)
+    ax.plot(sketch.grid, line[2], color=_COLOUR, label="median")
+    # Each x has its own draws of the scatter, so the raw percentiles are ragged.
+    for edge, text in zip(objects, ("objects, 68%", None), strict=True):
+        smooth = np.polynomial.Polynomial.fit(sketch.grid, edge - line[2], 4)
+        ax.plot(sketch.grid, line[2] + smooth(sketch.grid), "--", color=_COLOUR, lw=1, label=text)
+    ax.set_xlabel(x.name, parse_math=False)
+    ax.set_ylabel(y.name, parse_math=False)
+    ax.legend(frameon=False, loc="upper left" if line[2, -1] > line[2, 0] else "upper right")
+    return ax
+
+
+def plot_corner(fit: xr.DataTree, names: Sequence[str] | None = None, *, figure: Any = None) -> Any:
+    """Plot each parameter's histogram, and the 68% and 95% regions of each pair."""
+    from scipy.ndimage import gaussian_filter
+
+    found = {label: values.ravel() for label, values in _chosen(fit, names).items()}
+    count = len(found)
+    axes = _grid(figure, count, count, (1.5 * count + 1.2,) * 2, gridspec_kw={"hspace": 0.08, "wspace": 0.08})
+    edges = {}
+    for label, values in found.items():
+        low, high = np.percentile(values, [0.1, 99.9])
+        is_whole = high - low < 40 and not np.mod(values, 1).any()
+        edges[label] = np.arange(low - 0.5, high + 1) if is_whole else np.linspace(low, high, 36)
+    for i, (y_label, y) in enumerate(found.items()):
+        for j, (x_label, x) in enumerate(found.items()):
+            ax, bins = axes[i, j], (edges[x_label], edges[y_label])
+            if j > i:
+                ax.set_visible(False)
+                continue
+            if j == i:
+                ax.stairs(np.histogram(x, bins[0])[0], bins[0], color=_COLOUR)
+                for level, style in zip(np.percentile(x, [16, 50, 84]), ":-:", strict=True):
+                    ax.axvline(level, color="0.3", lw=0.7, ls=style)
+            elif min(map(len, bins)) > 2:
+                density = gaussian_filter(np.histogram2d(x, y, bins)[0], 0.8).T
+                ordered = np.sort(density, axis=None)
+                levels = ordered[np.searchsorted(ordered.cumsum(), np.array([0.05, 0.32]) * ordered.sum())]
+                levels = np.unique([*levels, 1.01 * ordered[-1]])
+                centres = [(axis[1:] + axis[:-1]) / 2 for axis in bins]
+                ax.contourf(*centres, density, levels, colors=["#b5cbe6", "#5c8cc4"])
+                ax.set_ylim(bins[1][0], bins[1][-1])
+            ax.set_xlim(bins[0][0], bins[0][-1])
+            ax.locator_params(nbins=3)
+            ax.tick_params(labelsize=8)
+            ax.set_xlabel(x_label, parse_math=False) if i == count - 1 else ax.set_xticks([])
+            ax.set_ylabel(y_label, parse_math=False) if j == 0 < i else ax.set_yticks([])
+    return axes
+
+
+def plot_traces(fit: xr.DataTree, names: Sequence[str] | None = None, *, figure: Any = None) -> Any:
+    """Plot each chain's draws in order, thinned to 1,000 points."""
+    found = _chosen(fit, names)
+    axes = _grid(figure, len(found), 1, (7.5, len(found) + 1.1), sharex=True)[:, 0]
+    for ax, (label, values) in zip(axes, found.items(), strict=True):
+        shown = np.arange(0, values.shape[1], -(-values.shape[1] // _TRACE_POINTS))
+        ax.plot(shown, values[:, shown].T, lw=0.4, alpha=0.7)
+        ax.set_ylabel(label, parse_math=False)
+        ax.margins(x=0)
+    axes[-1].set_xlabel("draw")
+    return axes
+
+
+def plot_autocorrelation(
+    fit: xr.DataTree, names: Sequence[str] | None = None, *, lags: int = 50, figure: Any = None
+) -> Any:
+    """Plot each parameter's autocorrelation, averaged over the chains."""
+    from arviz_stats.base import array_stats
+
+    ax = _grid(figure, 1, 1, (7.5, 3.2))[0, 0]
+    found = _chosen(fit, names)
+    with np.errstate(all="ignore"):
+        curves = [array_stats.autocorr(v / v.std())[:, : lags + 1].mean(0) for v in found.values()]
+    lines = [ax.plot(curve)[0] for curve in curves]
+    ax.axhline(0, color="0.5", lw=0.6)
+    ax.set(xlabel="lag", ylabel="autocorrelation")
+    for text in ax.legend(lines, list(found), frameon=False, ncols=2).get_texts():
+        text.set_parse_math(False)
+    return ax

@@ -27,7 +27,9 @@ def _parser() -> argparse.ArgumentParser:
             f"--{axis}-err", metavar="COLUMN", help=f"1-sigma error of {axis} (default: exact)"
         )
     fit.add_argument("--corr", metavar="COLUMN", help="correlation of the x and y errors")
-    fit.add_argument("--method", default="auto", choices=["auto", "metropolis", "gibbs", "hmc", "nuts"])
+    fit.add_argument(
+        "--method", default="auto", choices=["auto", "metropolis", "gibbs", "hmc", "nuts"]
+    )
     fit.add_argument("--seed", type=int, help="fixes the draws (default: made up, and recorded)")
     fit.add_argument(
         "--out",
@@ -57,7 +59,9 @@ def _check_folder(folder: Path, overwrite: bool) -> None:
         raise NotADirectoryError(f"--out {folder} is not a folder.")
     for name in _FILES:
         if (folder / name).exists() and not overwrite:
-            raise FileExistsError(f"{folder / name} exists. Choose another --out, or add --overwrite.")
+            raise FileExistsError(
+                f"{folder / name} exists. Choose another --out, or add --overwrite."
+            )
 
 
 def _new_folder() -> Path:

@@ -97,7 +97,9 @@ def _header(
     width = Counter(map(len, rows.values())).most_common(1)[0][0]
     most = max(_numbers(cells) for cells in rows.values() if len(cells) == width)
     first = next(i for i, row in rows.items() if len(row) == width and 2 * _numbers(row) > most)
-    above = [(i, _cells(line.lstrip("# "), separator)) for i, line in enumerate(islice(lines, first))]
+    above = [
+        (i, _cells(line.lstrip("# "), separator)) for i, line in enumerate(islice(lines, first))
+    ]
     candidates = [
         (i, cells)
         for i, cells in above

@@ -34,6 +34,25 @@ class Standardised(Transform):
         return pt.zeros_like(value) + pt.log(inputs[-1] / self.stretch)
 
 
+@dataclass(frozen=True)
+class Whitened(Transform):
+    """Sample ``z = L⁻¹ (x − mean)`` in place of a multivariate normal with covariance ``L Lᵀ``."""
+
+    name = "whitened"
+    ndim_supp = 1
+
+    def forward(self, value: Variable, *inputs: Variable) -> Variable:
+        root = pt.linalg.cholesky(inputs[-1])
+        return pt.linalg.solve_triangular(root, value - inputs[-2], lower=True, b_ndim=1)
+
+    def backward(self, value: Variable, *inputs: Variable) -> Variable:
+        return inputs[-2] + pt.matvec(pt.linalg.cholesky(inputs[-1]), value)
+
+    def log_jac_det(self, value: Variable, *inputs: Variable) -> Variable:
+        diagonal = pt.diagonal(pt.linalg.cholesky(inputs[-1]), axis1=-2, axis2=-1)
+        return (pt.zeros_like(value) + pt.log(diagonal)).sum(axis=-1)
+
+
 class GuidedNormalRV(SymbolicRandomVariable):
     """A vector of Normal(mu, sigma), with a guess of where the data will put each element.
 

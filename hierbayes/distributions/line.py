@@ -162,9 +162,13 @@ def _op(types: tuple[pt.TensorType, ...], observed: Observed, offers: Likelihood
 
 
 @_logprob.register(LineRV)
-def _logp(op: LineRV, values: list[Variable], rng: Variable, *inputs: Variable, **_: Any) -> Variable:
+def _logp(
+    op: LineRV, values: list[Variable], rng: Variable, *inputs: Variable, **_: Any
+) -> Variable:
     line, errors = _unpack(inputs)
-    x, y = (line.x_mean, values[0]) if op.observed == "y" else (values[0][..., 0], values[0][..., 1])
+    x, y = (
+        (line.x_mean, values[0]) if op.observed == "y" else (values[0][..., 0], values[0][..., 1])
+    )
     logp = Rows(line, errors, x, y).logp(op.observed)
     return check_parameters(logp, line.scatter >= 0, line.x_sd >= 0, msg="scatter >= 0, x_sd >= 0")
 

@@ -90,7 +90,9 @@ class LinePosterior:
             # The fit had exact x and so no population: infer a Gaussian one from those values.
             fitted = self._data(draws)[0]
             if len(fitted) < 3 or not np.ptp(fitted):
-                raise ValueError("x: the fit has too few distinct x values to deconvolve a noisy x.")
+                raise ValueError(
+                    "x: the fit has too few distinct x values to deconvolve a noisy x."
+                )
             rows = len(fitted)
             sd = fitted.std() * np.sqrt(rows / rng.chisquare(rows - 1, (draws.size, 1)))
             mean = rng.normal(fitted.mean(), sd / np.sqrt(rows))

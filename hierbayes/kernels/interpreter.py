@@ -17,6 +17,7 @@ from pytensor.scalar import Add, Cast, Composite, Identity, Mul, ScalarOp, Secon
 from pytensor.tensor import TensorType
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.random.op import RandomVariable
+from pytensor.tensor.subtensor import Subtensor, unflatten_index_variables
 from pytensor.tensor.utils import import_func_from_string
 
 
@@ -76,6 +77,8 @@ def _function(node: Apply) -> Callable[..., Any]:
     if isinstance(op, DimShuffle) and not op.drop and list(op.shuffle) == sorted(op.shuffle):
         index = (*(None if axis == "x" else slice(None) for axis in op.new_order), ...)
         return lambda value: np.asarray(value)[index]
+    if isinstance(op, Subtensor):
+        return lambda value, *indices: value[unflatten_index_variables(indices, op.idx_list)]
     return array_function(op, node) or _perform(node)
 
 

@@ -12,13 +12,18 @@ from pymc.logprob.utils import local_check_parameter_to_ninf_switch
 from pymc.pytensorf import rewrite_pregrad
 from pytensor.compile import SharedVariable
 from pytensor.compile.mode import NUMBA, Mode
-from pytensor.graph.basic import Constant, Variable
+from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.fg import FunctionGraph
 from pytensor.graph.replace import clone_replace, vectorize_graph
 from pytensor.graph.rewriting.basic import in2out
-from pytensor.graph.traversal import graph_inputs, toposort
+from pytensor.graph.rewriting.utils import rewrite_graph
+from pytensor.graph.traversal import ancestors, graph_inputs, toposort
 from pytensor.link.numba.linker import NumbaLinker
 from pytensor.scan.op import Scan
+from pytensor.tensor.blockwise import Blockwise
+from pytensor.tensor.rewriting.basic import local_tensor_scalar_tensor
+from pytensor.tensor.rewriting.math import local_pow_specialize
+from pytensor.xtensor.type import XTensorType
 
 from hierbayes.kernels.interpreter import Interpreter
 from hierbayes.kernels.row_sum import fuse_row_sums
@@ -93,9 +98,10 @@ def _interpreter(inputs: list[Variable], outputs: list[Variable]) -> Interpreter
 
 def _without_checks(outputs: list[Variable]) -> list[Variable]:
     """Make an invalid parameter give a density of zero, rather than an exception."""
-    rewrite = in2out(local_check_parameter_to_ninf_switch)
     graph = FunctionGraph(outputs=outputs, clone=True, copy_inputs=False)
-    rewrite.rewrite(graph)
+    in2out(local_check_parameter_to_ninf_switch).rewrite(graph)
+    # These two are the only ones of PyTensor's later rewrites that NumPy gains much from.
+    in2out(local_tensor_scalar_tensor, local_pow_specialize).rewrite(graph)
     return graph.outputs
 
 
@@ -103,6 +109,9 @@ def _hoist(
     inputs: Sequence[Variable], outputs: Sequence[Variable], data: Sequence[Variable]
 ) -> tuple[Function, list[Variable], list[Variable], list[Variable]]:
     """Split off all that does not depend on ``inputs``, leaving placeholders in a fresh graph."""
+    if any(isinstance(v.type, XTensorType) for v in ancestors(outputs)):
+        graph = FunctionGraph(outputs=outputs, clone=True, copy_inputs=False)
+        outputs = rewrite_graph(graph, include=["lower_xtensor"]).outputs
     nodes = list(toposort(outputs, blockers=[*inputs, *data]))
     varying = set(inputs)
     # PyMC clones shared variables, and a user's logp can close over some that are not in `data`.
@@ -132,7 +141,9 @@ def _hoist(
     compute = Interpreter([*data, *shared], frontier)
 
     def prepare(*values: Any) -> list[Any]:
-        found = (values[places[v.container]] if v.container in places else v.get_value() for v in shared)
+        found = (
+            values[places[v.container]] if v.container in places else v.get_value() for v in shared
+        )
         return compute(*values, *found)
 
     return (
@@ -159,9 +170,18 @@ def _single(inputs: list[Variable], outputs: list[Variable], fixed: list[Variabl
     return pytensor.function([*inputs, *fixed], outputs, mode, on_unused_input="ignore").vm.jit_fn
 
 
+def _loops_in_python(node: Apply) -> bool:
+    """Whether NumPy would go through this node an element at a time, and so gain nothing."""
+    if isinstance(node.op, Blockwise) and node.op.gufunc_spec is None:
+        batch = node.outputs[0].type.shape[: node.op.batch_ndim(node)]
+        if any(length != 1 for length in batch):
+            return True
+    return is_foreign(node.op) or isinstance(node.op, Scan)
+
+
 def _batch(inputs: list[Variable], outputs: list[Variable], fixed: list[Variable]) -> Function:
     count = len(inputs)
-    if any(is_foreign(n.op) or isinstance(n.op, Scan) for n in toposort(outputs)):
+    if any(map(_loops_in_python, toposort(outputs))):
         single = _single(inputs, outputs, fixed)
 
         def one_by_one(*values: Any) -> list[np.ndarray]:

@@ -85,6 +85,7 @@ def row_loop(row: ps.Composite, weights: tuple[float, ...], parameters: int) -> 
     function, key = numba_funcify_and_cache_key(row, node=node)
     if key is not None:
         key = sha256(f"{key}{source}{_CONSTANTS}{numba.__version__}".encode()).hexdigest()
-    scope = {"np": np, "row": function, **_CONSTANTS}
+    # numba reloads a cached function into the module that its globals name.
+    scope = {"__name__": __name__, "np": np, "row": function, **_CONSTANTS}
     loop = compile_numba_function_src(source, "loop", scope, cache_key=key)
     return numba_njit(loop, final_function=True, cache=bool(key), nogil=True, error_model="numpy")

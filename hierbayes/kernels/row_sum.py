@@ -29,32 +29,35 @@ _PIECE = 12_000
 class RowSum(Op):
     """``Σ_rows [ f₀ + Σ_k weights[k] log f_{k+1} ]``, with ``f = row(*parameters, *columns)``.
 
-    The first input holds the parameters on its last axis; any axes before it are a batch.
+    The parameters are scalars, or arrays that broadcast to a batch.
     """
 
-    __props__ = ("row", "weights")
+    __props__ = ("row", "weights", "parameters")
 
-    def __init__(self, row: ps.Composite, weights: tuple[float, ...]) -> None:
-        self.row = row
-        self.weights = weights
+    def __init__(self, row: ps.Composite, weights: tuple[float, ...], parameters: int) -> None:
+        self.row, self.weights, self.parameters = row, weights, parameters
 
-    def make_node(self, parameters: Variable, *columns: Variable) -> Apply:
-        total = pt.tensor(dtype="float64", shape=parameters.type.shape[:-1])
-        return Apply(self, [parameters, *columns], [total])
+    def make_node(self, *inputs: Variable) -> Apply:
+        depth = max(parameter.ndim for parameter in inputs[: self.parameters])
+        return Apply(self, inputs, [pt.tensor(dtype="float64", shape=(None,) * depth)])
 
     def perform(self, node: Apply, inputs: list[Any], outputs: list[list[Any]]) -> None:
-        parameters, *columns = inputs
+        parameters, columns = inputs[: self.parameters], inputs[self.parameters :]
         if len({len(column) for column in columns}) > 1:
             raise ValueError(f"data columns differ in length: {[len(c) for c in columns]}")
-        batch = np.ascontiguousarray(parameters.reshape(-1, parameters.shape[-1]))
+        shape = np.broadcast(*parameters).shape
+        batch = np.empty((*shape, self.parameters))
+        for j, parameter in enumerate(parameters):
+            batch[..., j] = parameter
+        batch = batch.reshape(-1, self.parameters)
         if len(columns[0]) >= COMPILED_ROWS:
             from hierbayes.kernels.row_loop import row_loop
 
-            loop = row_loop(self.row, self.weights, batch.shape[1])
+            loop = row_loop(self.row, self.weights, self.parameters)
             total = loop(batch, *map(np.ascontiguousarray, columns))
         else:
             total = self._with_numpy(batch, columns)
-        outputs[0][0] = total.reshape(parameters.shape[:-1])
+        outputs[0][0] = total.reshape(shape)
 
     def _with_numpy(self, batch: np.ndarray, columns: list[np.ndarray]) -> np.ndarray:
         rows = len(columns[0])
@@ -66,7 +69,9 @@ class RowSum(Op):
         row, total = _interpreted(self.row), np.empty(len(batch))
         for start in range(0, len(batch), step):
             piece = slice(start, start + step)
-            plain, *logged = row(*(parameters[:, piece] if axis else parameters[..., piece]), *columns)
+            plain, *logged = row(
+                *(parameters[:, piece] if axis else parameters[..., piece]), *columns
+            )
             total[piece] = plain.sum(axis) + sum(
                 weight * np.log(term).sum(axis)
                 for weight, term in zip(self.weights, logged, strict=True)
@@ -109,7 +114,11 @@ def _fuse(rows: Variable, columns: set[Variable]) -> Variable | None:
     if isinstance(_scalar_op(rows), ps.Switch):
         # A failed parameter check makes every row -inf, and so their sum.
         valid, density, otherwise = rows.owner.inputs
-        if _is_scalar(valid) and isinstance(otherwise, Constant) and (otherwise.data == -np.inf).all():
+        if (
+            _is_scalar(valid)
+            and isinstance(otherwise, Constant)
+            and (otherwise.data == -np.inf).all()
+        ):
             total = _fuse(density, columns)
             return None if total is None else pt.switch(valid[0], total, -np.inf)
 
@@ -140,11 +149,13 @@ def _fuse(rows: Variable, columns: set[Variable]) -> Variable | None:
         return None
     by_row = set(data.values())
     results = [ps.add(*plain), *(term for _, term in logged)] if plain else []
-    if not (parameters and results and all(by_row & set(ancestors([r])) for r in results)):
+    if not (
+        0 < len(parameters) < 64 and results and all(by_row & set(ancestors([r])) for r in results)
+    ):
         return None
     row = ps.Composite([*parameters.values(), *data.values()], results)
-    stacked = pt.stack([parameter[0].astype("float64") for parameter in parameters])
-    return RowSum(row, tuple(weight for weight, _ in logged))(stacked, *data)
+    op = RowSum(row, tuple(weight for weight, _ in logged), len(parameters))
+    return op(*(parameter.squeeze(0) for parameter in parameters), *data)
 
 
 def _terms(variable: Variable, weight: float) -> list[tuple[float, Variable]]:

@@ -123,7 +123,9 @@ def _checked_data(x: Measured, y: Measured, corr: Any) -> np.ndarray | None:
     """Check that the columns belong together, and return the correlations that matter."""
     for label, column in (("x", x), ("y", y)):
         if not isinstance(column, Measured):
-            raise TypeError(f"{label}: expected Measured(values, err), got {type(column).__name__}.")
+            raise TypeError(
+                f"{label}: expected Measured(values, err), got {type(column).__name__}."
+            )
     if len(x) != len(y):
         raise ValueError(f"{x.name or 'x'} has {len(x)} rows, but {y.name or 'y'} has {len(y)}.")
     if corr is None:
@@ -176,7 +178,10 @@ def _add_data(
         None if corr is None else pm.Data("corr", corr, dims=row),
     )
     if not x.err.any():
-        exact, measured = pm.Data("exact_x", x.values, dims=row), pm.Data("measured", y.values, dims=row)
+        exact, measured = (
+            pm.Data("exact_x", x.values, dims=row),
+            pm.Data("measured", y.values, dims=row),
+        )
         return Rows(line._replace(x_mean=exact, x_sd=0.0), errors, exact, measured), measured
     model.add_coord(axis, ["x", "y"])
     measured = pm.Data("measured", np.column_stack([x.values, y.values]), dims=(row, axis))

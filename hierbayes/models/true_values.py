@@ -26,7 +26,9 @@ def check_population(true_x: Any, x: Measured, model: pm.Model) -> None:
         raise ValueError("true_x: every x is exact, so a population has no effect. Leave it out.")
     check_belongs("true_x", true_x, model)
     if true_x.ndim == 0 and not is_distribution(true_x, model):
-        raise ValueError("true_x: this variable is one number for all rows. Pass a .dist() instead.")
+        raise ValueError(
+            "true_x: this variable is one number for all rows. Pass a .dist() instead."
+        )
     if true_x.ndim and true_x.type.shape not in ((None,), (len(x),)):
         raise ValueError(f"true_x: has shape {true_x.type.shape}, but x has {len(x)} rows.")
     if true_x.ndim and not x.err.all():

@@ -49,7 +49,9 @@ def report(model: pm.Model, fit: xr.DataTree, path: PathLike) -> Path:
         table=rounded(table),
         unlisted=[name for name in variables if name not in listed],
         priors=describe_priors(model),
-        fits={name: _picture(partial(plot_fit, model, fit, name=name)) for name in likelihoods(model)},
+        fits={
+            name: _picture(partial(plot_fit, model, fit, name=name)) for name in likelihoods(model)
+        },
         corner=_picture(partial(plot_corner, fit)),
         traces=_picture(partial(plot_traces, fit)),
         autocorrelation=_picture(partial(plot_autocorrelation, fit)),

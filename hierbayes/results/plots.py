@@ -64,7 +64,9 @@ def plot_fit(
     style = {"ms": 3, "color": "0.2", "elinewidth": 0.6, "alpha": faint, "zorder": 1}
     ax.errorbar(x.values[rows], y.values[rows], y.err[rows], x.err[rows], "o", label=label, **style)
     for low, high, alpha, band in ((0, 4, 0.2, "line, 95%"), (1, 3, 0.4, "line, 68%")):
-        ax.fill_between(sketch.grid, line[low], line[high], color=_COLOUR, alpha=alpha, lw=0, label=band)
+        ax.fill_between(
+            sketch.grid, line[low], line[high], color=_COLOUR, alpha=alpha, lw=0, label=band
+        )
     ax.plot(sketch.grid, line[2], color=_COLOUR, label="median")
     # Each x has its own draws of the scatter, so the raw percentiles are ragged.
     for edge, text in zip(objects, ("objects, 68%", None), strict=True):
@@ -82,7 +84,9 @@ def plot_corner(fit: xr.DataTree, names: Sequence[str] | None = None, *, figure:
 
     found = {label: values.ravel() for label, values in _chosen(fit, names).items()}
     count = len(found)
-    axes = _grid(figure, count, count, (1.5 * count + 1.2,) * 2, gridspec_kw={"hspace": 0.08, "wspace": 0.08})
+    axes = _grid(
+        figure, count, count, (1.5 * count + 1.2,) * 2, gridspec_kw={"hspace": 0.08, "wspace": 0.08}
+    )
     edges = {}
     for label, values in found.items():
         low, high = np.percentile(values, [0.1, 99.9])
@@ -101,7 +105,9 @@ def plot_corner(fit: xr.DataTree, names: Sequence[str] | None = None, *, figure:
             elif min(map(len, bins)) > 2:
                 density = gaussian_filter(np.histogram2d(x, y, bins)[0], 0.8).T
                 ordered = np.sort(density, axis=None)
-                levels = ordered[np.searchsorted(ordered.cumsum(), np.array([0.05, 0.32]) * ordered.sum())]
+                levels = ordered[
+                    np.searchsorted(ordered.cumsum(), np.array([0.05, 0.32]) * ordered.sum())
+                ]
                 levels = np.unique([*levels, 1.01 * ordered[-1]])
                 centres = [(axis[1:] + axis[:-1]) / 2 for axis in bins]
                 ax.contourf(*centres, density, levels, colors=["#b5cbe6", "#5c8cc4"])

@@ -13,6 +13,7 @@ from hierbayes.sampling.convergence import Verdict
 from hierbayes.sampling.dispersal import disperse
 from hierbayes.sampling.funnels import non_centred
 from hierbayes.sampling.peaks import Peak, find_peaks, holding
+from hierbayes.sampling.scouts import scouted_starts
 from hierbayes.sampling.target import Target
 
 # A peak with less of the mass than this gets no chain; one with more than that must be visited.
@@ -79,12 +80,27 @@ class Setup:
         """The peaks of `target`, the most massive first."""
         return find_peaks(self.target, self.rng)
 
+    @cached_property
+    def gradient_obstacle(self) -> str:
+        """Why a Hamiltonian method cannot run, or an empty string if it can."""
+        target = self.target
+        if target.discrete:
+            return f"{', '.join(target.discrete)} is discrete"
+        if not target.gradient:
+            return "the model has no gradient"
+        slopes = np.array([target.gradient(x)[1] for x in disperse(target, 32, self.rng)[0]])
+        is_felt = (np.abs(slopes) > 0).any(axis=0)
+        flat = [name for name, piece in target.slices.items() if not is_felt[piece].all()]
+        return f"the gradient in {', '.join(flat)} is zero or NaN everywhere" if flat else ""
+
     @property
     def has_several_peaks(self) -> bool:
         """Whether more than one peak matters."""
         return len(holding(self.peaks, _NEGLIGIBLE)) > 1
 
-    def starts(self, target: Target, scout: Callable[[np.ndarray], Chain] | None = None) -> np.ndarray:
+    def starts(
+        self, target: Target, scout: Callable[[np.ndarray], Chain] | None = None
+    ) -> np.ndarray:
         """Return a starting point for each chain: around every peak that matters, and no other.
 
         Where peaks cannot be climbed, short runs of the chains that ``scout`` makes find them.
@@ -96,7 +112,7 @@ class Setup:
             return target.from_other(self.target, np.array(near))
         points = target.from_other(self.target, disperse(self.target, 64, self.rng)[0][:_SCOUTS])
         points = points[target.logps(points) > -np.inf]
-        return self._scouted([scout(x) for x in points]) if scout else points
+        return scouted_starts([scout(x) for x in points], self.chains) if scout else points
 
     def _given_start(self, target: Target) -> np.ndarray:
         values = target.variables(target.support_point[None])
@@ -116,25 +132,10 @@ class Setup:
         points = peak.position + np.array([1.5, 0.7, 0.3, 0.1, 0.01, 0.0])[:, None] * offset
         return points[np.argmax(self.target.logps(points) > peak.logp - 10 - 3 * len(z))]
 
-    def _scouted(self, scouts: list[Chain]) -> np.ndarray:
-        """Drop the scouts that are trapped far below the best; start from the most unlike."""
-        for scout in scouts:
-            scout.extend_to(20, lambda _: None)
-        logp = np.array([scout.statistics["lp"][-20:] for scout in scouts])
-        height = logp.mean(axis=1)
-        floor = height.max() - 12 - 4 * logp[height.argmax()].std()
-        recent = np.array([scouts[i].positions[-20:] for i in np.argsort(-height) if height[i] >= floor])
-        spread = recent.std(axis=1).mean(axis=0) + 0.01 * recent.std(axis=(0, 1))
-        centres = recent.mean(axis=1) / np.where(spread > 0, spread, 1)
-        chosen = [0]
-        while len(chosen) < self.chains:
-            distance = np.abs(centres[:, None] - centres[chosen]).max(axis=2).min(axis=1)
-            chosen.append(int(distance.argmax()))
-        return recent[chosen, -1]
-
     def peak_faults(self, chains: list[Chain]) -> list[str]:
         """Object if the chains do not all travel between the peaks that matter."""
-        peaks = holding(self.peaks, _MUST_VISIT)
+        # An irregular one may be a climb that stalled on a ridge. R-hat judges those.
+        peaks = [peak for peak in holding(self.peaks, _MUST_VISIT) if peak.regular]
         if len(peaks) < 2:
             return []
         for chain in chains:

@@ -15,24 +15,26 @@ class Auto:
     def attempts(self, setup: Setup) -> Iterator[Attempt]:
         target = setup.target
         if target.discrete:
-            yield from _because(f"{', '.join(target.discrete)} is discrete.", Gibbs().attempts(setup))
+            yield from _because(f"Gibbs, since {setup.gradient_obstacle}.", Gibbs().attempts(setup))
             return
 
         why = f"{target.dim} continuous parameter{'s' * (target.dim > 1)}"
         is_small = target.dim <= FEW_DIMENSIONS or (setup.peaks and not target.gradient)
-        if setup.has_several_peaks and setup.peaks[0].frame.ndim == 2:
+        if setup.has_several_peaks and setup.peaks[1].regular and setup.peaks[1].frame.ndim == 2:
             why, is_small = f"{why} with several peaks", True
         elif setup.funnels:
             why, is_small = f"{why} with a funnel", False
         if is_small:
             attempt, score = independent_attempt(setup, "")
-            attempt.reason = f"{why}, which a fitted independent proposal covers with {score:.0%} efficiency."
+            attempt.reason = (
+                f"{why}, which a fitted independent proposal covers with {score:.0%} efficiency."
+            )
             if score >= 1.5 * LEAST_EFFICIENCY:
                 yield attempt
             why += ", which no fitted proposal covered well"
 
-        if not target.gradient:
-            yield from _because(f"{why}, and no gradient.", Gibbs().attempts(setup))
+        if setup.gradient_obstacle:
+            yield from _because(f"{why}; {setup.gradient_obstacle}.", Gibbs().attempts(setup))
             return
         for attempt in _because(f"{why}, and gradients.", NUTS().attempts(setup)):
             yield attempt

@@ -7,9 +7,10 @@ from hierbayes.sampling.target import Target
 _ITERATIONS = 60
 _STENCIL_STEP = 0.25
 _LINE_SEARCH = np.array([0.05, 0.3, 1.0, 2.5, 8.0])[:, None]
-_LARGEST_DENSE = 200
+_LARGEST_DENSE = 600
 
 
+@np.errstate(all="ignore")
 def newton(
     target: Target, x: np.ndarray, logp: np.ndarray, spread: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
@@ -23,8 +24,9 @@ def newton(
     stencil = h * np.vstack([eye, -eye, eye[i] + eye[j]])
     frames = np.tile(np.diag(0.1 * spread), (len(x), 1, 1))
     done, stalls = np.zeros(len(x), bool), np.zeros(len(x), int)
+    kept = np.ones(len(x), bool)
     for _ in range(_ITERATIONS):
-        (active,) = np.nonzero(~done & (stalls < 6))
+        (active,) = np.nonzero(kept & ~done & (stalls < 6))
         if not active.size:
             break
         here, frame = x[active, None], frames[active]
@@ -52,7 +54,19 @@ def newton(
         settled = (values.min(axis=1) > 0.4) & (values.max(axis=1) < 2.5) & ~at_wall.any(axis=1)
         done[active] = settled & (gain < 0.02) & ((slope * move).sum(axis=1) < 0.3)
         stalls[active] = np.where(gain < 0.02, stalls[active] + 1, 0)
-    return x, logp, frames, done
+        kept &= ~_overtaken(x, logp, frames, kept)
+    return x[kept], logp[kept], frames[kept], done[kept]
+
+
+def _overtaken(x: np.ndarray, logp: np.ndarray, frames: np.ndarray, kept: np.ndarray) -> np.ndarray:
+    """Find the climbers that have joined a higher one: each is within the other's bulk."""
+    try:
+        offsets = np.linalg.solve(frames, (x - x[:, None]).mT)
+    except np.linalg.LinAlgError:
+        return ~kept
+    is_close = np.abs(offsets).max(axis=1) < 2
+    gap = logp - logp[:, None]
+    return (is_close & is_close.T & (gap > 0) & (gap < 10) & kept).any(axis=1)
 
 
 def climb_with_gradients(
@@ -92,16 +106,30 @@ def _equilibrate(
     return scale
 
 
-def gradient_frame(
-    target: Target, x: np.ndarray, scale: np.ndarray, regular: bool
-) -> tuple[np.ndarray, bool]:
-    """Return Laplace's frame at a peak if it exists and is small, or else the axes' scales."""
-    if not regular or len(x) > _LARGEST_DENSE:
-        return scale, regular
-    steps = np.diag(1e-3 * scale)
-    rows = np.array([target.gradient(x - s)[1] - target.gradient(x + s)[1] for s in steps])
-    curvature = rows * scale / 2e-3
-    if not np.isfinite(curvature).all():
-        return scale, False
-    values, vectors = np.linalg.eigh((curvature + curvature.T) / 2)
-    return (scale[:, None] * vectors / np.sqrt(values), True) if values[0] > 0 else (scale, False)
+def polish(
+    target: Target, x: np.ndarray, logp: float, scale: np.ndarray, regular: bool
+) -> tuple[np.ndarray, float, np.ndarray, bool]:
+    """Finish a gradient climb with Newton's method, which also gives Laplace's frame.
+
+    The climb's own result stands if the Hessian is too large, or is not that of a peak.
+    """
+    if len(x) > _LARGEST_DENSE:
+        return x, logp, scale, regular
+    for _ in range(3):
+        gradient = target.gradient(x)[1]
+        rows = np.array([gradient - target.gradient(x + step)[1] for step in np.diag(1e-4 * scale)])
+        curvature = rows * scale / 1e-4
+        if not np.isfinite(curvature).all():
+            break
+        values, vectors = np.linalg.eigh((curvature + curvature.T) / 2)
+        if values[0] <= 0:
+            break
+        frame = scale[:, None] * vectors / np.sqrt(values)
+        move = gradient @ frame
+        if move @ move < 0.1:
+            return x, logp, frame, True
+        height = float(target.gradient(x + frame @ move)[0])
+        if not height > logp:
+            break
+        x, logp = x + frame @ move, height
+    return x, logp, scale, False

@@ -117,7 +117,9 @@ def _diagnose(series: np.ndarray) -> list[np.ndarray]:
         tail = array_stats.ess(series, method="tail", prob=(0.05, 0.95))
         # ArviZ's own functions differ over where a tail starts. Near the limit, satisfy both.
         if (near := tail < 2.5 * MIN_ESS).any():
-            tail[near] = np.fmin(tail[near], array_stats.ess(series[near], method="tail", prob=0.89))
+            tail[near] = np.fmin(
+                tail[near], array_stats.ess(series[near], method="tail", prob=0.89)
+            )
         return [rhat, array_stats.ess(scores, method="mean"), tail]
 
 

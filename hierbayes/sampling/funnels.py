@@ -3,7 +3,7 @@
 import pymc as pm
 from pymc.distributions import transforms
 
-from hierbayes.distributions.affine import Standardised
+from hierbayes.distributions.affine import Standardised, Whitened
 from hierbayes.sampling.structure import Transforms
 from hierbayes.sampling.target import Target
 
@@ -20,6 +20,8 @@ def non_centred(target: Target) -> Transforms:
         for rv, transform in structure.transforms.items():
             if isinstance(rv.owner.op, _LOCATION_SCALE) and transform is None:
                 replacement = Standardised()
+            elif isinstance(rv.owner.op, pm.MvNormal) and transform is None:
+                replacement = Whitened()
             elif isinstance(rv.owner.op, pm.LogNormal) and transform is transforms.log:
                 replacement = _STANDARDISED_LOG
             else:

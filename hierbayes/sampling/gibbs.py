@@ -81,10 +81,11 @@ class Gibbs:
         sliced = [name for name in rest if name not in smooth]
 
         def make_steps(start: np.ndarray, tune: int) -> list[Block]:
+            # Labels go first, so that they fit the start rather than pull it to their mean.
             return [
-                *map(copy, exact),
                 *(UserConditional(target, list(names), f) for names, f in paired.items()),
                 *(discrete_step(target, name) for name in others if name in target.discrete),
+                *map(copy, exact),
                 *([NutsBlock(target, smooth, start)] if smooth else []),
                 *([Slice(target, sliced, start, tune)] if sliced else []),
             ]
@@ -107,7 +108,9 @@ def sweep_chains(
     """Return a chain of fresh steps from each starting point."""
 
     def chain(tune: int, start: np.ndarray) -> SweepChain:
-        return SweepChain(target, tune, setup.rng.spawn(1)[0], start, make_steps(start, tune), order)
+        return SweepChain(
+            target, tune, setup.rng.spawn(1)[0], start, make_steps(start, tune), order
+        )
 
     scout = partial(chain, max(_SCOUT_TUNE, tune // 8))
     return [chain(tune, x) for x in (after.ends(target) if after else setup.starts(target, scout))]
@@ -123,11 +126,12 @@ def _has_moving_coordinates(model: Target, name: str) -> bool:
 
 def _in_natural_coordinates(model: Target, names: set[str]) -> Target:
     transforms = model.structure.transforms
-    return model.with_transforms({rv.name: None for rv in transforms if rv.name in names and transforms[rv]})
+    return model.with_transforms(
+        {rv.name: None for rv in transforms if rv.name in names and transforms[rv]}
+    )
 
 
 def _probes(setup: Setup) -> tuple[np.ndarray, np.ndarray]:
     """Return pairs of valid points, between which to test for a Gaussian."""
-    points, logp, _ = disperse(setup.target, 64, setup.rng)
-    best = np.resize(points[np.argsort(-logp)], (12, points.shape[1]))
-    return best[:6], best[6:]
+    points = disperse(setup.target, 48, setup.rng)[0]
+    return points, np.roll(points, 1, axis=0)

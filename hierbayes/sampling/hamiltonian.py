@@ -50,12 +50,18 @@ class NUTS:
 
     def attempts(self, setup: Setup) -> Iterator[Attempt]:
         target = setup.target
-        if target.discrete or not target.gradient:
-            lack = f"discrete {', '.join(target.discrete)}" if target.discrete else "no gradient"
-            raise ValueError(f'{self.name} cannot sample a model with {lack}. Use method="auto".')
+        if setup.gradient_obstacle:
+            raise ValueError(
+                f'{self.name} cannot run: {setup.gradient_obstacle}. Use method="auto".'
+            )
 
         def attempt(
-            target: Target, starts: np.ndarray, frame: np.ndarray, longest: int, why: str, **more: Any
+            target: Target,
+            starts: np.ndarray,
+            frame: np.ndarray,
+            longest: int,
+            why: str,
+            **more: Any,
         ) -> Attempt:
             settings = {"target_accept": self.target_accept, **self._settings(), **more}
             chains: list[Chain] = [
@@ -64,30 +70,41 @@ class NUTS:
             ]
             return Attempt(self.name, why, chains, longest)
 
-        peak = setup.peaks[0]
-        # The summit of a hierarchical model is not where its mass is, so its shape misleads.
-        is_typical = peak.regular and not setup.funnels and not setup.has_several_peaks
         why = f"Non-centred {', '.join(setup.funnels)}." if setup.funnels else ""
-        best = attempt(target, setup.starts(target), peak.frame if is_typical else peak.widths, 4000, why)
+        accept = max(self.target_accept, 0.9 * bool(setup.funnels))
+        best = attempt(
+            target, setup.starts(target), _first_frame(setup), 4000, why, target_accept=accept
+        )
         yield best
-        if best.verdict.faults:
-            return
-        if setup.funnels:
+        # Strong data turn a non-centred funnel upside down.
+        if setup.funnels and (best.verdict.shortfall > 1 or best.verdict.divergences > 40):
             target = setup.as_written
             centred = attempt(target, best.ends(target), _frame(best, target, 0), 4000, "Centred.")
             yield centred
-            best = min(best, centred, key=lambda a: (a.verdict.shortfall > 40, a.verdict.divergences))
+            best = min(
+                best, centred, key=lambda a: (a.verdict.shortfall > 40, a.verdict.divergences)
+            )
             target = best.chains[0].target
         for accept in (0.95, 0.995):
-            accept = max(accept, self.target_accept) if best.verdict.divergences else self.target_accept
+            if best.verdict.faults:
+                return
+            accept = (
+                max(accept, self.target_accept) if best.verdict.divergences else self.target_accept
+            )
             why = f"Metric learned from an earlier run, target acceptance {accept}."
             frame = _frame(best, target, _LARGEST_DENSE)
             adaptation = "diag" if frame.ndim == 2 else "low_rank"
             best = attempt(
-                target, best.ends(target), frame, 32_000, why, target_accept=accept, adaptation=adaptation
+                target,
+                best.ends(target),
+                frame,
+                32_000,
+                why,
+                target_accept=accept,
+                adaptation=adaptation,
             )
             yield best
-            if not best.verdict.divergences or best.verdict.faults:
+            if not best.verdict.divergences:
                 return
 
 
@@ -114,6 +131,18 @@ class HMC(NUTS):
 
     def _settings(self) -> dict[str, Any]:
         return {"maxdepth": self.steps.bit_length(), "check_turning": False}
+
+
+def _first_frame(setup: Setup) -> np.ndarray:
+    """Return the main peak's frame if undoing its correlations will pay, or else its widths."""
+    peak = setup.peaks[0]
+    # The summit of a hierarchical model is not where its mass is, so its shape misleads.
+    if peak.frame.ndim == 1 or not peak.regular or setup.funnels or setup.has_several_peaks:
+        return peak.widths
+    is_cheap = setup.target.dim <= _LARGEST_DENSE
+    return (
+        peak.frame if is_cheap or np.linalg.cond(peak.frame.T / peak.widths) > 15 else peak.widths
+    )
 
 
 def _frame(attempt: Attempt, target: Target, largest_dense: int) -> np.ndarray:
@@ -189,7 +218,9 @@ class NutpieChain(Chain):
             seed=int(self.rng.integers(2**63)),
             blocking=False,
             progress_bar=False,
-            progress_callback=lambda chains: made.append(max(chains[0].finished_draws - discard, 0)),
+            progress_callback=lambda chains: made.append(
+                max(chains[0].finished_draws - discard, 0)
+            ),
             return_raw_trace=True,
             **self.settings,
         )

@@ -7,8 +7,8 @@ import numpy as np
 
 from hierbayes.sampling.attempts import Attempt, Setup
 from hierbayes.sampling.chains import Chain, Tick
-from hierbayes.sampling.mixture import Proposal, efficiency, fit_proposal
 from hierbayes.sampling.peaks import Peak, holding
+from hierbayes.sampling.proposal import CHEAP, Proposal, efficiency, fit_proposal
 from hierbayes.sampling.target import Target
 
 LEAST_EFFICIENCY = 0.2
@@ -23,7 +23,8 @@ def independent_attempt(setup: Setup, reason: str) -> tuple[Attempt, float]:
     ]
     proposal, score = fit_proposal(setup.target, peaks, setup.rng)
     # Several proposals to a draw keep a chain with a rougher proposal from repeating itself.
-    thin = 1 if score > 0.88 else int(np.ceil(1.5 / max(score, LEAST_EFFICIENCY)))
+    repeats = 1.7 if setup.target.size <= CHEAP else 0.88
+    thin = int(np.ceil(repeats / max(score, LEAST_EFFICIENCY)))
     chains: list[Chain] = [
         IndependentChain(setup.target, setup.tune(20), rng, proposal, thin)
         for rng in setup.rng.spawn(setup.chains)

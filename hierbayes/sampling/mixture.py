@@ -1,4 +1,4 @@
-"""A mixture of Student-t distributions, fitted to a posterior by importance sampling."""
+"""Mixtures of Student-t distributions, and their fit to weighted draws."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -6,11 +6,6 @@ from math import lgamma, log, pi
 
 import numpy as np
 
-from hierbayes.sampling.peaks import Peak
-from hierbayes.sampling.target import Target
-
-_ROUNDS = (400, 1500, 2000, 3000, 4000, 4000)
-_GOOD_ENOUGH = (0.88, 0.8, 0.7, 0.6, 0.5, 0.5)
 _MOST_COMPONENTS = 4
 
 type Component = tuple[float, np.ndarray, np.ndarray, float]
@@ -60,79 +55,6 @@ class StudentMixture:
         return top + np.log(np.exp(terms - top).sum(axis=0))
 
 
-@dataclass(frozen=True)
-class Proposal:
-    """A mixture in the frame of the main peak, where even a needle-thin posterior is round."""
-
-    peak: Peak
-    mixture: StudentMixture
-
-    def draw(
-        self, target: Target, count: int, rng: np.random.Generator
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """Return points, their log densities, their log importance weights, and their offsets."""
-        z = self.mixture.draw(count, rng)
-        points = (self.peak.frame @ z + self.peak.position[:, None]).T
-        logp = target.logps(points)
-        return points, logp, logp - self.mixture.logp(z), z
-
-
-def efficiency(log_weights: np.ndarray) -> float:
-    """Return the importance sample's effective size, as a share of its size."""
-    if log_weights.max() == -np.inf:
-        return 0.0
-    weights = np.exp(log_weights - log_weights.max())
-    return float(weights.mean() ** 2 / np.square(weights).mean())
-
-
-def fit_proposal(
-    target: Target, peaks: list[Peak], rng: np.random.Generator
-) -> tuple[Proposal, float]:
-    """Start from Laplace's approximation of each peak, and refit to weighted draws until it is
-    good enough. Return the best proposal and its efficiency."""
-    main = peaks[0]
-    shares = np.exp([peak.log_mass - main.log_mass for peak in peaks]).clip(0.03)
-    bulks = [
-        (share, main.whiten(peak.position), np.linalg.solve(main.frame, peak.frame), 1e4)
-        for share, peak in zip(shares, peaks, strict=True)
-    ]
-    mixture = StudentMixture([*bulks, *(_guard(bulk, 0.02) for bulk in bulks)])
-    best = Proposal(main, mixture), 0.0
-    for count, goal in zip(_ROUNDS, _GOOD_ENOUGH, strict=True):
-        proposal = Proposal(main, mixture)
-        *_, log_weights, z = proposal.draw(target, count, rng)
-        score = efficiency(log_weights)
-        # A small sample can miss the heavy weights, so an early score is trusted less.
-        best = (proposal, score) if score > 0.7 * best[1] else best
-        if score >= goal or score == 0:
-            break
-        weights = _tempered(log_weights, 8 * target.dim)
-        basin = StudentMixture([(*bulk[:3], 3.0) for bulk in bulks]).terms(z).argmax(axis=0)
-        components = []
-        for k, bulk in enumerate(bulks):
-            mine = (basin == k) & (weights > 0)
-            parts, bulks[k] = _refit(z[:, mine], weights[mine], bulk, rng)
-            components += [*parts, _guard(bulks[k], 0.06)]
-        mixture = StudentMixture(components)
-    return best
-
-
-def _guard(bulk: Component, share: float) -> Component:
-    """Return a broad, heavy-tailed companion, which bounds the weights in the tails."""
-    weight, mean, frame, _ = bulk
-    return share * weight, mean, 1.5 * frame, 3.0
-
-
-def _tempered(log_weights: np.ndarray, least: int) -> np.ndarray:
-    """Return normalised weights, flattened until they amount to ``least`` effective draws."""
-    for _ in range(30):
-        if efficiency(log_weights) * len(log_weights) >= least:
-            break
-        log_weights = 0.6 * log_weights
-    weights = np.exp(log_weights - log_weights.max())
-    return weights / weights.sum()
-
-
 def _moments(z: np.ndarray, weights: np.ndarray, prior: Component) -> Component:
     """Fit one component, leaning on ``prior`` when the effective draws are few."""
     total = weights.sum()
@@ -145,7 +67,7 @@ def _moments(z: np.ndarray, weights: np.ndarray, prior: Component) -> Component:
     return total, mean, np.linalg.cholesky(covariance), 15.0
 
 
-def _refit(
+def refit(
     z: np.ndarray, weights: np.ndarray, bulk: Component, rng: np.random.Generator
 ) -> tuple[list[Component], Component]:
     """Fit one peak's draws by expectation-maximisation. Return its parts, and it as a whole."""

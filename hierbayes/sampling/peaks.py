@@ -4,14 +4,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hierbayes.sampling.climbing import climb_with_gradients, gradient_frame, newton
+from hierbayes.sampling.climbing import climb_with_gradients, newton, polish
 from hierbayes.sampling.dispersal import axis_widths, disperse
 from hierbayes.sampling.target import Target
 
 # Up to this dimension, batches of finite differences beat compiling a gradient.
 FEW_DIMENSIONS = 12
 FEW_WITHOUT_GRADIENTS = 30
-_CLIMBERS = 10
+# How many points to survey, and how many to climb from. In very few dimensions, more points
+# really do cover the space, and find a peak a thousand times narrower than the prior.
+_SURVEY = 192, 10
+_DENSE_SURVEYS = {1: (2048, 24), 2: (2048, 24), 3: (1024, 16)}
+_NEIGHBOURS = 20
 _GRADIENT_CLIMBERS = 16
 _SEGMENT = np.linspace(0, 1, 18)[1:-1, None]
 
@@ -37,12 +41,16 @@ class Peak:
     @property
     def widths(self) -> np.ndarray:
         """The standard deviation along each axis."""
-        return np.hypot.reduce(self.frame, axis=1, initial=0) if self.frame.ndim == 2 else self.frame
+        return (
+            np.hypot.reduce(self.frame, axis=1, initial=0) if self.frame.ndim == 2 else self.frame
+        )
 
     def whiten(self, points: np.ndarray) -> np.ndarray:
         """Return the points' offsets in units of the frame."""
         offset = points - self.position
-        return np.linalg.solve(self.frame, offset.T).T if self.frame.ndim == 2 else offset / self.frame
+        return (
+            np.linalg.solve(self.frame, offset.T).T if self.frame.ndim == 2 else offset / self.frame
+        )
 
 
 def find_peaks(target: Target, rng: np.random.Generator) -> list[Peak]:
@@ -56,17 +64,20 @@ def find_peaks(target: Target, rng: np.random.Generator) -> list[Peak]:
         points, _, spread = disperse(target, 32, rng)
         ends = [climb_with_gradients(target, x, spread, rng) for x in points[:_GRADIENT_CLIMBERS]]
         tops = _separate(target, [Peak(*end) for end in ends])
-        peaks = [
-            Peak(p.position, p.logp, *gradient_frame(target, p.position, p.frame, p.regular))
-            for p in tops
-        ]
+        polished = [Peak(*polish(target, p.position, p.logp, p.frame, p.regular)) for p in tops]
+        peaks = _separate(target, polished)
     elif target.dim <= FEW_WITHOUT_GRADIENTS:
-        points, logp, spread = disperse(target, 256, rng)
-        chosen = _local_bests(points / spread, logp)
+        count, climbers = _DENSE_SURVEYS.get(target.dim, _SURVEY)
+        points, logp, spread = disperse(target, count, rng)
+        chosen = _local_bests(points / spread, logp, climbers)
         ends = list(zip(*newton(target, points[chosen], logp[chosen], spread), strict=True))
         everywhere = np.arange(target.dim)
         peaks = [
-            p if p.regular else Peak(p.position, p.logp, np.diag(axis_widths(target, p.position, everywhere)), False)
+            p
+            if p.regular
+            else Peak(
+                p.position, p.logp, np.diag(axis_widths(target, p.position, everywhere)), False
+            )
             for p in _separate(target, [Peak(*end) for end in ends])
         ]
     else:
@@ -82,19 +93,13 @@ def holding(peaks: list[Peak], share: float) -> list[Peak]:
     return [peak for peak, d in zip(peaks, doubt, strict=True) if peak.log_mass + d >= floor]
 
 
-def _local_bests(points: np.ndarray, logp: np.ndarray) -> np.ndarray:
-    """Pick the points farthest from any better one: each probably lies in a basin of its own."""
-    order = np.argsort(-logp)[: max(_CLIMBERS, 3 * len(logp) // 4)]
-    ranked = points[order] - points[order[0]]
-    length = np.square(ranked).sum(axis=1)
-    distance = length[:, None] + length - 2 * ranked @ ranked.T
-    to_better = np.where(np.tri(len(order), k=-1, dtype=bool), distance, np.inf).min(axis=1)
-    # Points on the outskirts are far from everything, which says nothing about basins.
-    np.fill_diagonal(distance, np.inf)
-    isolation = to_better / (np.sqrt(np.abs(distance.min(axis=1) * to_better)) + 1e-300).clip(max=1e300)
-    by_basin, by_distance = np.argsort(-isolation), np.argsort(-to_better)
-    mixed = np.column_stack([by_basin, by_distance]).ravel()
-    return order[list(dict.fromkeys(mixed))[:_CLIMBERS]]
+def _local_bests(points: np.ndarray, logp: np.ndarray, count: int) -> np.ndarray:
+    """Pick the points that beat most of their nearest neighbours: each probably has its own basin."""
+    from scipy.spatial import KDTree
+
+    nearest = KDTree(points).query(points, k=[*range(1, min(_NEIGHBOURS, len(points)) + 1)])[1]
+    beaten = np.logical_and.accumulate(logp[nearest] <= logp[:, None], axis=1).sum(axis=1)
+    return np.lexsort((-logp, -beaten))[:count]
 
 
 def _separate(target: Target, ends: list[Peak]) -> list[Peak]:

@@ -92,7 +92,9 @@ def sample(
     model = pm.modelcontext(model).root
     chosen = _METHODS.get(method) if isinstance(method, str) else method
     if chosen is None or not hasattr(chosen, "attempts") or isinstance(chosen, type):
-        raise ValueError(f"method must be one of {[*_METHODS]} or an option object, not {method!r}.")
+        raise ValueError(
+            f"method must be one of {[*_METHODS]} or an option object, not {method!r}."
+        )
     _check_count("draws", draws, 1)
     _check_count("chains", chains, 1 if draws else 2)
     _check_count("tune", tune, 0)
@@ -195,7 +197,9 @@ def _as_fit(history: list[Attempt], seed: int, keep_warmup: bool, interrupted: b
     attrs = {
         "method": attempt.method,
         "reason": attempt.reason,
-        "abandoned": "\n".join(f"{a.method}: {a.verdict.problems[0].split('. ')[0]}." for a in abandoned),
+        "abandoned": "\n".join(
+            f"{a.method}: {a.verdict.problems[0].split('. ')[0]}." for a in abandoned
+        ),
         "converged": int(not attempt.verdict.problems),
         "problems": "\n".join(attempt.verdict.problems),
         "interrupted": int(interrupted),

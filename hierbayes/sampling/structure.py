@@ -107,7 +107,9 @@ class Structure:
     def terms(self) -> list[Variable]:
         """The terms of the log density, not yet summed, Jacobians included."""
         terms = transformed_conditional_logp(
-            [*self.rvs, *self.observed], rvs_to_values=self.values, rvs_to_transforms=self.transforms
+            [*self.rvs, *self.observed],
+            rvs_to_values=self.values,
+            rvs_to_transforms=self.transforms,
         )
         limits = [
             pt.switch(pt.isnan(as_tensor(transform.forward(rv, *rv.owner.inputs))), -np.inf, 0.0)

@@ -30,7 +30,10 @@ class Target:
         self.shapes = {name: np.shape(value) for name, value in zip(self.rvs, values, strict=True)}
         ends = np.cumsum([np.size(value) for value in values]).tolist()
         self.slices = dict(zip(self.rvs, map(slice, [0, *ends], ends), strict=False))
-        self.support_point = np.concatenate(values, axis=None, dtype=float)
+        # PyMC's starting point for a truncated variable can lie on the bound, at infinity here.
+        self.support_point = np.nan_to_num(
+            np.concatenate(values, axis=None, dtype=float), posinf=0, neginf=0
+        )
         self.dim = len(self.support_point)
         self.discrete = [name for name, rv in self.rvs.items() if not rv.dtype.startswith("float")]
         self._bound: dict[Hashable, Function] = {}
@@ -68,17 +71,19 @@ class Target:
     def _density(self, derive: Any = None, *, batched: bool = False) -> Function:
         s = self.structure
         return self.function(
-            (derive, batched), lambda: program(*s.on_vector([s.logp]), derive=derive, batched=batched)
+            (derive, batched),
+            lambda: program(*s.on_vector([s.logp]), derive=derive, batched=batched),
         )
 
     def logps(self, points: np.ndarray) -> np.ndarray:
         """Return the log density of each point on the last axis; -inf where it is undefined."""
         flat = points.reshape(-1, self.dim)
+        function = self._density(batched=True)
         if np.isfinite(flat).all():
-            logp = self._density(batched=True)(flat)[0]
+            logp = function(flat)[0]
         else:
-            finite = np.isfinite(flat).all(axis=1)
-            logp = np.where(finite, self.logps(np.where(finite[:, None], flat, self.support_point)), -inf)
+            finite, logp = np.isfinite(flat).all(axis=1), np.full(len(flat), -inf)
+            logp[finite] = function(flat[finite])[0] if finite.any() else []
         return np.where(logp < inf, logp, -inf).reshape(points.shape[:-1])
 
     @cached_property
@@ -125,7 +130,9 @@ class Target:
         distribution cannot be drawn from."""
         try:
             draw = self._first_values(from_prior=True)
-            return np.array([np.concatenate(draw(rng), axis=None, dtype=float) for _ in range(count)])
+            return np.array(
+                [np.concatenate(draw(rng), axis=None, dtype=float) for _ in range(count)]
+            )
         except (NotImplementedError, ValueError):
             return np.tile(self.support_point, (count, 1))
 
@@ -154,7 +161,9 @@ class Target:
 
     def from_other(self, other: "Target", points: np.ndarray) -> np.ndarray:
         """Move points into these coordinates from another parameterisation of the model."""
-        return points if other.transforms == self.transforms else self.vectors(other.variables(points))
+        return (
+            points if other.transforms == self.transforms else self.vectors(other.variables(points))
+        )
 
 
 def _gradient(inputs: list[Variable], outputs: list[Variable]) -> Graph:

@@ -16,7 +16,9 @@ FORMAT_VERSION = 1
 _VERSIONED = ("pymc", "pytensor", "arviz_stats", "nutpie", "numba", "numpy", "scipy")
 
 
-def as_dataset(model: pm.Model, arrays: Mapping[str, Any], lead: tuple[str, ...] = ()) -> xr.Dataset:
+def as_dataset(
+    model: pm.Model, arrays: Mapping[str, Any], lead: tuple[str, ...] = ()
+) -> xr.Dataset:
     """Label arrays with the model's dims, after the ``lead`` dims that they all start with."""
     variables = {}
     for name, values in arrays.items():
@@ -26,7 +28,9 @@ def as_dataset(model: pm.Model, arrays: Mapping[str, Any], lead: tuple[str, ...]
     sizes = {dim: n for variable in variables.values() for dim, n in variable.sizes.items()}
     labels = {dim: model.coords.get(str(dim)) for dim in sizes}
     coords = {
-        dim: np.arange(n) if labels[dim] is None else pd.Index(labels[dim], tupleize_cols=False).to_numpy()
+        dim: np.arange(n)
+        if labels[dim] is None
+        else pd.Index(labels[dim], tupleize_cols=False).to_numpy()
         for dim, n in sizes.items()
     }
     return xr.Dataset(variables, coords, {"sample_dims": list(lead)})
@@ -40,6 +44,10 @@ def as_tree(
     data = {"observed_data": find_observations(model), "constant_data": find_constants(model)}
     datasets |= {name: as_dataset(model, group) for name, group in data.items() if group}
     versions = [f"hierbayes {hierbayes.__version__}", f"python {sys.version.split()[0]}"]
-    versions += [f"{name} {sys.modules[name].__version__}" for name in _VERSIONED if name in sys.modules]
-    root = xr.Dataset(attrs={**attrs, "versions": ", ".join(versions), "format_version": FORMAT_VERSION})
+    versions += [
+        f"{name} {sys.modules[name].__version__}" for name in _VERSIONED if name in sys.modules
+    ]
+    root = xr.Dataset(
+        attrs={**attrs, "versions": ", ".join(versions), "format_version": FORMAT_VERSION}
+    )
     return xr.DataTree(root, {name: xr.DataTree(dataset) for name, dataset in datasets.items()})

@@ -36,7 +36,9 @@ def _support(target: Target, name: str) -> tuple[float, float]:
         ends = 0, inputs[-1].shape[-1] - 1
     elif isinstance(op, pm.DiscreteUniform) and not any(map(target.structure.is_random, inputs)):
         ends = inputs[-2], inputs[-1]
-    elif isinstance(op, pm.Binomial | pm.BetaBinomial) and not target.structure.is_random(inputs[2]):
+    elif isinstance(op, pm.Binomial | pm.BetaBinomial) and not target.structure.is_random(
+        inputs[2]
+    ):
         ends = 0, inputs[2]
     else:
         return -np.inf, np.inf

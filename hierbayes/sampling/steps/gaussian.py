@@ -22,7 +22,9 @@ class _Conditional(Block):
             there, backward = self._expand(self.moved(x, new))
         except np.linalg.LinAlgError:
             return {"acceptance_rate": 0.0}
-        return self.accept(x, new, there - here + self._logq(old, backward) - self._logq(new, forward))
+        return self.accept(
+            x, new, there - here + self._logq(old, backward) - self._logq(new, forward)
+        )
 
     @abstractmethod
     def _expand(self, x: np.ndarray) -> tuple[float, Any]:
@@ -46,7 +48,11 @@ class JointGaussian(_Conditional):
             precision[k], direction[i] = product[self.index], 0.0
         root = np.linalg.cholesky(precision)
         inverse = np.linalg.inv(root)
-        return float(logp), (x[self.index] + inverse.T @ (inverse @ gradient[self.index]), root, inverse)
+        return float(logp), (
+            x[self.index] + inverse.T @ (inverse @ gradient[self.index]),
+            root,
+            inverse,
+        )
 
     def _draw(self, gaussian: Any) -> np.ndarray:
         mean, _, inverse = gaussian

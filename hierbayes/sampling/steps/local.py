@@ -60,7 +60,9 @@ class RandomWalk(Framed):
         report = self.accept(x, values, self.target.logp(self.moved(x, values)) - here)
         if self.tune:
             self._age += 1
-            self._log_size += 2 * (report["acceptance_rate"] - _TARGET_ACCEPTANCE) / (self._age + 2) ** 0.8
+            self._log_size += (
+                2 * (report["acceptance_rate"] - _TARGET_ACCEPTANCE) / (self._age + 2) ** 0.8
+            )
             if self.learn(x):
                 self._log_size, self._age = 0.0, 0
         return report | {"step_size": size}

@@ -11,7 +11,7 @@ from hierbayes.sampling.dispersal import axis_widths
 from hierbayes.sampling.steps.block import Block
 from hierbayes.sampling.target import Target
 
-_SHARED_NAMES = ("diverging", "energy", "step_size", "tree_depth", "reached_max_treedepth")
+_SHARED_NAMES = ("diverging", "energy", "step_size", "reached_max_treedepth")
 
 
 class NutsBlock(Block):
@@ -26,7 +26,10 @@ class NutsBlock(Block):
         with pm.Model(model=None) as stand_in:
             z = pm.Flat("z", shape=len(self.index))
         function = SimpleNamespace(
-            _pytensor_function=self._gradient, _raveled_inputs=True, _extra_vars_shared={}, dtype="float64"
+            _pytensor_function=self._gradient,
+            _raveled_inputs=True,
+            _extra_vars_shared={},
+            dtype="float64",
         )
         self.nuts = pm.NUTS(
             [z],
@@ -50,4 +53,5 @@ class NutsBlock(Block):
         return {name: report[name] for name in _SHARED_NAMES} | {
             "acceptance_rate": report["mean_tree_accept"],
             "n_steps": report["tree_size"],
+            "tree_depth": report["depth"],
         }

@@ -5,7 +5,7 @@ from pymc.logprob.utils import CheckParameterValue
 from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import ancestors, toposort
-from pytensor.tensor.basic import Alloc, MakeVector
+from pytensor.tensor.basic import Alloc, MakeVector, ScalarFromTensor
 from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 from pytensor.tensor.math import All
 from pytensor.tensor.shape import Shape, Shape_i, SpecifyShape
@@ -44,10 +44,14 @@ def _follow(node: Apply, axes: dict[Variable, int]) -> int | None:
     if isinstance(op, Elemwise):
         return axis
     if isinstance(op, AdvancedSubtensor) and first not in axes:
-        # A look-up such as mean[z] or p[rows, z].
-        by_vectors = all(getattr(v, "ndim", 2) <= 1 and v.dtype != "bool" for v in node.inputs[1:])
-        has_slice = any(isinstance(entry, slice) for entry in op.idx_list)
-        return 0 if by_vectors and not has_slice else None
+        # A look-up such as mean[z] or p[rows, z]: the indices' axes come first.
+        indices = node.inputs[1:]
+        if any(isinstance(i, slice) for i in op.idx_list) or any(
+            v.dtype == "bool" for v in indices
+        ):
+            return None
+        deepest = max(v.ndim for v in indices)
+        return axis if all(v.ndim == deepest for v in indices if v in axes) else None
     if any(v in axes for v in node.inputs[1:]):
         return None
     if isinstance(op, SpecifyShape | CheckParameterValue):
@@ -65,8 +69,10 @@ def _check_each_element(terms: list[Variable], value: Variable) -> list[Variable
     """PyMC fails a whole term if any parameter is invalid. Fail only the elements at fault."""
 
     def conditions(test: Variable) -> list[Variable]:
-        is_joint = test.ndim == 0 and isinstance(getattr(test.owner, "op", None), All)
-        if value in ancestors([test]) and (is_joint or isinstance(test.owner.op, MakeVector)):
+        op = getattr(test.owner, "op", None)
+        is_all = isinstance(op, All | ScalarFromTensor) and test.ndim == 0
+        is_list = isinstance(op, MakeVector | DimShuffle) and not test.owner.inputs[0].ndim
+        if (is_all or is_list) and value in ancestors([test]):
             return [part for inner in test.owner.inputs for part in conditions(inner)]
         return [test]
 
@@ -74,9 +80,10 @@ def _check_each_element(terms: list[Variable], value: Variable) -> list[Variable
     for node in toposort(terms):
         if isinstance(node.op, CheckParameterValue) and value in ancestors(node.inputs[1:]):
             logp, *tests = node.inputs
-            parts = [part for test in tests for part in conditions(test)]
-            if all(part.type.shape == logp.type.shape or part.ndim <= 1 == logp.ndim for part in parts):
+            parts = [part for test in tests for part in map(pt.as_tensor, conditions(test))]
+            if all(part.ndim in (0, logp.ndim) or value not in ancestors([part]) for part in parts):
                 for part in parts:
+                    part = part if value in ancestors([part]) else part.all()
                     logp = pt.switch(part, logp, -float("inf"))
                 replaced[node.outputs[0]] = node.outputs[0].type.filter_variable(logp)
     return graph_replace(terms, replaced, strict=False) if replaced else terms

@@ -35,7 +35,9 @@ class UserConditional(_UserStep):
         drawn = [drawn] if len(self.names) == 1 else drawn
         x[self.index] = self.flatten(dict(zip(self.names, drawn, strict=True)))
         if self.target.logp(x) == -np.inf:
-            raise ValueError(f"The conditional of {self.names} drew a value of zero density: {drawn}")
+            raise ValueError(
+                f"The conditional of {self.names} drew a value of zero density: {drawn}"
+            )
         return {"acceptance_rate": 1.0}
 
 
@@ -52,6 +54,11 @@ class UserProposal(_UserStep):
         new, log_correction = result
         if unknown := new.keys() - self.target.rvs.keys():
             raise ValueError(f"The proposal moved {sorted(unknown)}, which are not free variables.")
-        old = {name: x[piece].reshape(self.target.shapes[name]) for name, piece in self.target.slices.items()}
+        old = {
+            name: x[piece].reshape(self.target.shapes[name])
+            for name, piece in self.target.slices.items()
+        }
         values, here = self.flatten(old | dict(new)), self.target.logp(x)
-        return self.accept(x, values, self.target.logp(self.moved(x, values)) - here + log_correction)
+        return self.accept(
+            x, values, self.target.logp(self.moved(x, values)) - here + log_correction
+        )

@@ -81,7 +81,6 @@ def _parse(text: str) -> pd.DataFrame:
         names=[name or f"column {i}" for i, name in enumerate(names)],
         na_values=_MISSING,
         skipinitialspace=True,
-        float_precision="round_trip",
         low_memory=False,
     )
     return pd.DataFrame({name: _numeric(table[name], separator) for name in table})

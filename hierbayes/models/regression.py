@@ -92,6 +92,10 @@ def regression(
     free_y = (y.err > 0) & (True if corr is None else np.abs(corr) < 1)
     _check_variance(x, y, priors, free_y | (noisy & (not explicit_x)), explicit_x)
 
+    if noisy.any() and population is None:
+        # The predictive draws these rows' x afresh, which an explicit true y could not follow.
+        free_y &= noisy
+
     with model:
         rows, measured = _add_data(model, x, y, corr, add_line(model, names, priors, scales))
         true_x_name = None

@@ -96,7 +96,7 @@ def add_true_y(model: pm.Model, rows: Rows, free: np.ndarray) -> Line:
     """Add ``true_y`` for the rows where the data leave it free. Return the line given it."""
     line, (dim, index) = rows.line, _dim(model, "true_y", free)
     chosen = _subset(rows, index)
-    true_x = pt.switch(chosen.errors.x_err > 0, chosen.line.x_mean, chosen.x)
+    true_x = chosen.line.x_mean
     rv = guided_normal(line.intercept + line.slope * true_x, line.scatter, *chosen.true_y(true_x))
     true_y = model.register_rv(rv, "true_y", dims=(dim,))
     return line._replace(

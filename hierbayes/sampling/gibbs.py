@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
+from pytensor.graph.traversal import ancestors
 
 from hierbayes.sampling.attempts import Attempt, Setup
 from hierbayes.sampling.chains import Chain
@@ -58,14 +59,16 @@ class Gibbs:
         others = [name for name in model.rvs if name not in taken]
         continuous = [name for name in others if name not in model.discrete]
 
-        # If a variable's coordinates depended on another, updating that one would move it too.
-        natural = {*taken, *(name for name in continuous if _has_moving_coordinates(model, name))}
+        # A user's draw holds the others' own values fixed, so their coordinates must not follow it.
+        natural = {*taken, *(name for name in continuous if _follows(model, name, taken))}
         bounds = {n: ends for n in continuous if (ends := fixed_bounds(model, n)) is not None}
+        # A transform that removes bounds also bends a Gaussian. A shift and rescaling does not.
+        bounded = {name for name, ends in bounds.items() if np.isfinite(ends).any()}
         probes = _probes(setup)
-        trial = _in_natural_coordinates(model, natural | bounds.keys())
+        trial = _in_natural_coordinates(model, natural | bounded)
         points = [trial.from_other(setup.target, p) for p in probes]
         gaussian = {n: ends for n, ends in bounds.items() if is_gaussian(trial, [n], *points)}
-        target = _in_natural_coordinates(model, natural | gaussian.keys())
+        target = _in_natural_coordinates(model, natural | (bounded & gaussian.keys()))
         points = [target.from_other(setup.target, p) for p in probes]
         exact = gaussian_steps(target, gaussian, *points) if gaussian and target.curvature else []
 
@@ -116,12 +119,13 @@ def sweep_chains(
     return [chain(tune, x) for x in (after.ends(target) if after else setup.starts(target, scout))]
 
 
-def _has_moving_coordinates(model: Target, name: str) -> bool:
+def _follows(model: Target, name: str, leaders: list[str]) -> bool:
+    """Whether a variable's transform depends on any of these variables."""
     structure, rv = model.structure, model.rvs[name]
-    transform = structure.transforms[rv]
-    return transform is not None and structure.is_random(
-        transform.backward(structure.values[rv], *rv.owner.inputs)
-    )
+    if not leaders or (transform := structure.transforms[rv]) is None:
+        return False
+    sources = set(ancestors([transform.backward(structure.values[rv], *rv.owner.inputs)]))
+    return any(model.rvs[leader] in sources for leader in leaders)
 
 
 def _in_natural_coordinates(model: Target, names: set[str]) -> Target:

@@ -1,0 +1,68 @@
+import astropy.units as u
+import numpy as np
+import pandas as pd
+import pytest
+from astropy.table import MaskedColumn
+from astropy.utils.masked import Masked
+
+import hierbayes as hb
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        [1, 2, 3],
+        pd.Series([1, 2, 3], index=[9, 8, 7], dtype="Int64"),
+        np.array([1, 2, 3], ">f4"),
+        np.ma.array([1, 2, 3]),
+        [1, 2, 3] * u.km,
+        ["1", "2", "3"],
+    ],
+)
+def test_any_column_becomes_native_floats(values):
+    measured = hb.Measured(values, 0.5)
+    assert measured.values.dtype == np.dtype("=f8") and type(measured.values) is np.ndarray
+    assert measured.values.tolist() == [1, 2, 3] and measured.err.tolist() == [0.5] * 3
+
+
+@pytest.mark.parametrize(
+    ("values", "err", "message"),
+    [
+        (
+            pd.Series([1, np.nan, np.inf], name="mass"),
+            1,
+            "mass: rows 1, 2 have a missing or infinite",
+        ),
+        ([1, 2, 3], pd.Series([1, 1, -0.3], name="dm"), r"dm: row 2 has a negative error \(-0.3\)"),
+        ([1, 2], [1, np.nan], "err: row 1"),
+        (np.ma.array([1, 2], mask=[0, 1]), 1, "row 1 has a masked"),
+        (MaskedColumn([1, 2], name="v", mask=[1, 0]), 1, "v: row 0 has a masked"),
+        (Masked([1, 2] * u.m, mask=[False, True]), 1, "row 1 has a masked"),
+        (pd.Series([1, None], dtype="Int64"), 1, "row 1"),
+        ([1, None], 1, "row 1"),
+        (["1", "<3"], 1, r"row 1 has no number \(<3\)"),
+        ([1, 2, 3], [1, 1], "has 2 rows, but should have 3"),
+        ([1, 2, 3], [1], "has 1 rows, but should have 3"),
+        ([[1, 2]], 1, "one column"),
+        ([], None, "no rows"),
+        ([1j], None, "real numbers"),
+        ([1] * u.km, 1 * u.kg, "cannot be converted"),
+        (np.full(50, np.nan), 1, "and 40 more"),
+    ],
+)
+def test_bad_input_names_its_column_and_rows(values, err, message):
+    with pytest.raises(ValueError, match=message):
+        hb.Measured(values, err)
+
+
+def test_errors_are_converted_to_the_unit_of_the_values():
+    assert hb.Measured([1, 2] * u.km, 300 * u.m).err == pytest.approx([0.3, 0.3])
+    assert hb.Measured([20, 21] * u.ABmag, 50 * u.mmag).err == pytest.approx([0.05, 0.05])
+
+
+def test_the_callers_arrays_are_neither_changed_nor_shared():
+    values = np.array([1.0, 2.0, 4.0])
+    measured = hb.Measured(values, values)
+    assert values.flags.writeable
+    values[0] = 9
+    assert measured.values[0] == measured.err[0] == 1

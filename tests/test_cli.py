@@ -1,0 +1,80 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import hierbayes as hb
+from hierbayes.cli import main
+
+TABLE = Path(hb.__file__).parent / "data" / "example.csv"
+COLUMNS = ["--x", "x", "--x-err", "x_err", "--y", "y", "--y-err", "y_err", "--seed", "1"]
+
+
+@pytest.fixture(autouse=True)
+def elsewhere(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def test_json_is_alone_on_standard_output_and_recovers_the_example():
+    run = [
+        Path(sys.executable).with_name("hierbayes"),
+        "fit",
+        TABLE,
+        *COLUMNS,
+        "--json",
+        "--out",
+        "a/b",
+    ]
+    found = json.loads(subprocess.check_output(run))
+    for name, truth in {"intercept": 1, "slope": 2, "scatter": 0.5}.items():
+        assert abs(found[name]["mean"] - truth) < 3 * found[name]["sd"]
+    assert hb.load("a/b/fit.nc").posterior["slope"].mean() == pytest.approx(found["slope"]["mean"])
+    assert Path("a/b/report.html").exists()
+
+
+def test_nothing_is_overwritten_unasked(capsys):
+    command = ["fit", str(TABLE), *COLUMNS]
+    Path("hierbayes_fit").mkdir()
+    (earlier := Path("hierbayes_fit/report.html")).write_text("earlier")
+    assert main(command) == 0 and Path("hierbayes_fit_2/fit.nc").exists()
+    assert "slope" in capsys.readouterr().out
+    assert main([*command, "--out", "hierbayes_fit"]) == 2 and earlier.read_text() == "earlier"
+    assert main([*command, "--out", "hierbayes_fit", "--overwrite"]) == 0
+    assert earlier.stat().st_size > 10_000
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("x,xerr,y,y_err\n1,1,1,1\n", "Did you mean: xerr"),
+        ("x,x_err,y,y_err\n1,1,1,1\n2,1,,1\n3,1,3,1\n", "y: row 1 has a missing"),
+        (None, "No such file"),
+    ],
+)
+def test_bad_input_gets_one_line_and_leaves_no_files(text, message, capsys):
+    if text:
+        Path("table.csv").write_text(text)
+    assert main(["fit", "table.csv", *COLUMNS]) == 2
+    printed = capsys.readouterr()
+    assert message in printed.err and printed.err.count("\n") == 1 and not printed.out
+    assert not Path("hierbayes_fit").exists()
+
+
+def test_an_unconverged_fit_is_saved_but_prints_no_numbers(monkeypatch, capsys):
+    monkeypatch.setattr("hierbayes.sampling.convergence.MIN_ESS", 10**9)
+    assert main(["fit", str(TABLE), *COLUMNS, "--method", "metropolis", "--json"]) == 3
+    assert not capsys.readouterr().out and not hb.load("hierbayes_fit/fit.nc").attrs["converged"]
+
+
+def test_help_loads_no_numerical_library():
+    run = [
+        sys.executable,
+        "-X",
+        "importtime",
+        "-c",
+        "from hierbayes.cli import main; main(['fit', '-h'])",
+    ]
+    result = subprocess.run(run, capture_output=True, text=True, check=True)
+    assert "--x-err" in result.stdout and "numpy" not in result.stderr

@@ -2,14 +2,17 @@
 
 import argparse
 import json
+import re
 import sys
 from collections.abc import Sequence
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 import hierbayes as hb
 
 _BAD_INPUT, _NOT_CONVERGED, _INTERRUPTED = 2, 3, 130
+_NUMBER = re.compile(r"-?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _FILES = ("fit.nc", "report.html")
 
 
@@ -24,7 +27,9 @@ def _parser() -> argparse.ArgumentParser:
     for axis in "xy":
         fit.add_argument(f"--{axis}", required=True, metavar="COLUMN", help=f"measured {axis}")
         fit.add_argument(
-            f"--{axis}-err", metavar="COLUMN", help=f"1-sigma error of {axis} (default: exact)"
+            f"--{axis}-err",
+            metavar="COLUMN",
+            help=f"1-sigma error of {axis}, or one number (default: exact)",
         )
     fit.add_argument("--corr", metavar="COLUMN", help="correlation of the x and y errors")
     fit.add_argument(
@@ -75,6 +80,16 @@ def _new_folder() -> Path:
     return folder
 
 
+def _column_or_number(table: Any, name: str | None) -> Any:
+    from hierbayes.data.tables import find_column
+
+    if name is None:
+        return None
+    return (
+        float(name) if name not in table and _NUMBER.fullmatch(name) else find_column(table, name)
+    )
+
+
 def _fit(options: argparse.Namespace) -> int:
     if options.out:
         _check_folder(options.out, options.overwrite)
@@ -82,8 +97,10 @@ def _fit(options: argparse.Namespace) -> int:
     from hierbayes.data.tables import find_column
 
     table = hb.read_table(options.table)
-    names = options.x, options.x_err, options.y, options.y_err, options.corr
-    x, x_err, y, y_err, corr = (None if n is None else find_column(table, n) for n in names)
+    x, y = find_column(table, options.x), find_column(table, options.y)
+    x_err, y_err, corr = (
+        _column_or_number(table, n) for n in (options.x_err, options.y_err, options.corr)
+    )
     model = hb.regression(hb.Measured(x, x_err), hb.Measured(y, y_err), corr=corr)
 
     from hierbayes.results.summaries import rounded

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from hierbayes.data.columns import as_column, name_of, refuse_rows
+from hierbayes.data.columns import as_column, check_same_order, name_of, refuse_rows
 
 
 @dataclass(frozen=True, init=False, eq=False)
@@ -32,20 +33,26 @@ class Measured:
     err: np.ndarray
     name: str
     unit: Any
+    index: Any
 
     def __init__(self, values: Any, err: Any = None, *, name: str | None = None) -> None:
         name = name or name_of(values, "")
         unit = getattr(values, "unit", None)
-        values = as_column(values, name or "values")
+        index = getattr(values, "index", None)
+        index = index if isinstance(index, pd.Index) else None
+        values = as_column(values, name or "values", unit=unit)
         if not len(values):
             raise ValueError(f"{name or 'values'}: has no rows.")
         err_name = name_of(err, f"err of {name}" if name else "err")
         # The error of a magnitude such as mag(AB) is in plain mag.
-        err_unit = getattr(unit, "function_unit", unit)
+        err_unit = (
+            unit if getattr(err, "unit", None) == unit else getattr(unit, "function_unit", unit)
+        )
+        check_same_order(name or "values", index, err_name, getattr(err, "index", None))
         err = as_column(0.0 if err is None else err, err_name, rows=len(values), unit=err_unit)
         advice = "Errors are standard deviations. If that marks a missing value, remove the row."
         refuse_rows(err_name, err < 0, "a negative error", err, advice)
-        self.__dict__.update(values=values, err=err, name=name, unit=unit)
+        self.__dict__.update(values=values, err=err, name=name, unit=unit, index=index)
 
     def __len__(self) -> int:
         return len(self.values)

@@ -8,10 +8,12 @@ from difflib import get_close_matches
 from itertools import islice
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
-_SEPARATORS = ("\t", ";", ",", "|", " ")
+_SEPARATORS = ("\t", ";", ",", "|", "&", " ")
 _MISSING = ["", "-", "--", "NA", "N/A", "NaN", "nan", "null"]
 _NUMBER = re.compile(r"[-+−]?(\d+[.,]?\d*|[.,]\d+)([eE][-+−]?\d+)?")
 _LOOK_AHEAD = 500
@@ -20,15 +22,21 @@ _LOOK_AHEAD = 500
 def read_table(path: str | PathLike[str]) -> pd.DataFrame:
     """Read a table that has a row of column names.
 
-    Text is UTF-8, separated by commas, tabs, semicolons, bars or spaces. Titles above the
-    header, ``#`` comments and empty rows are skipped, and the header may itself be a comment.
-    Missing cells become NaN. FITS files (``.fits``, ``.fit``) need astropy.
+    Text is UTF-8, separated by commas, tabs, semicolons, bars, ampersands or spaces. Titles above
+    the header, ``#`` comments and empty rows are skipped, and the header may itself be a comment.
+    Missing cells become NaN.
+
+    FITS and ECSV files need astropy. A DataFrame's columns have no units, so they are returned in
+    its ``attrs["units"]``.
     """
     path = Path(path)
-    if path.suffix.lower() in (".fits", ".fit"):
+    if {".fits", ".fit", ".ecsv"} & {suffix.lower() for suffix in path.suffixes}:
         from astropy.table import Table
 
-        return Table.read(path).to_pandas()
+        read = Table.read(path)
+        table = read[[name for name in read.colnames if read[name].ndim == 1]].to_pandas()
+        table.attrs["units"] = {name: read[name].unit for name in table if read[name].unit}
+        return table
     try:
         return _parse(path.read_text(encoding="utf-8-sig"))
     except UnicodeDecodeError:
@@ -37,13 +45,16 @@ def read_table(path: str | PathLike[str]) -> pd.DataFrame:
         raise ValueError(f"{path}: {error}") from None
 
 
-def find_column(table: pd.DataFrame, name: str) -> pd.Series:
-    """Return a column by its name, in any letter case if that is unambiguous."""
-    if name in table.columns:
-        return table[name]
+def find_column(table: pd.DataFrame, name: str) -> Any:
+    """Return a column with its unit, by its name in any letter case if that is unambiguous."""
     matches = [c for c in table.columns if c.casefold() == name.strip().casefold()]
-    if len(matches) == 1:
-        return table[matches[0]]
+    if name in matches or len(matches) == 1:
+        name = name if name in matches else matches[0]
+        if unit := table.attrs.get("units", {}).get(name):
+            from astropy.table import Column
+
+            return Column(table[name].to_numpy(float, na_value=np.nan), name, unit=unit)
+        return table[name]
     near = matches or get_close_matches(name, table.columns) or list(table.columns)
     raise ValueError(f"No column is called {name!r}. Did you mean: {', '.join(near)}?")
 
@@ -54,13 +65,17 @@ def _cells(line: str, separator: str) -> list[str]:
     return [cell.strip() for cell in row]
 
 
+def _is_content(line: str) -> bool:
+    return bool(line.strip(' \t;,|"')) and not line.lstrip().startswith("#")
+
+
 def _numbers(cells: list[str]) -> int:
     return sum(bool(_NUMBER.fullmatch(cell)) for cell in cells)
 
 
 def _parse(text: str) -> pd.DataFrame:
     lines = text.split("\n")
-    content = [i for i, line in enumerate(lines) if line.strip(' \t;,|"')[:1] not in ("", "#")]
+    content = [i for i, line in enumerate(lines) if _is_content(line)]
     readings = (_header(lines, content[:_LOOK_AHEAD], separator) for separator in _SEPARATORS)
     found = next(filter(None, readings), None)
     if not found:
@@ -75,6 +90,13 @@ def _parse(text: str) -> pd.DataFrame:
         width = lines[i].count(separator) + 1 if plain else len(_cells(lines[i], separator))
         if width != len(names):
             raise ValueError(f"line {i + 1} has {width} cells, but the header has {len(names)}.")
+    if body and not _numbers(_cells(lines[body[0]], separator)[:1]):
+        for i, line in enumerate(lines[header + 1 :], header + 1):
+            if re.match(r"#\w", line) and len(_cells(line, separator)) == len(names):
+                raise ValueError(
+                    f"line {i + 1} could be a comment, or a row whose name starts with #. "
+                    "Put the name in quotes, or a space after the #."
+                )
     table = pd.read_csv(
         io.StringIO("\n".join(lines[i] for i in body).replace("−", "-")),
         sep=r"\s+" if separator == " " else separator,

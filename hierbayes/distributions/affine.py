@@ -11,6 +11,8 @@ from pymc.logprob.abstract import _logprob
 from pymc.logprob.transforms import Transform
 from pytensor.graph.basic import Variable
 
+LOCATION_SCALE = pm.Normal | pm.StudentT | pm.Cauchy | pm.Laplace | pm.Logistic | pm.Gumbel
+
 
 @dataclass(frozen=True)
 class Standardised(Transform):

@@ -19,6 +19,8 @@ def draw_true_values(
 
     The density is tabulated within ±12 errors, and then again over the part that holds its mass.
     """
+    if not population.dtype.startswith("float"):
+        raise ValueError("x: a noisy x cannot be deconvolved under a discrete true_x.")
     grid = pt.vector(shape=(None,))
     try:
         logp = draws.function([grid], pm.logp(change_dist_size(population, grid.shape), grid))

@@ -47,7 +47,8 @@ class LinePosterior:
         )
 
     def _data(self, draws: Draws) -> tuple[np.ndarray, np.ndarray, Errors]:
-        x_err, y_err = self._get(draws, "x_err")[0], self._get(draws, "y_err")[0]
+        x_err, y_err = self._get(draws, "x_err"), self._get(draws, "y_err")[0]
+        x_err = 0 * y_err if x_err is None else x_err[0]
         measured = self._get(draws, "measured")[0]
         x, y = measured.T if measured.ndim == 2 else (self._get(draws, "exact_x")[0], measured)
         units = (self._get(draws, name)[0] for name in ("x_spread", "y_spread"))

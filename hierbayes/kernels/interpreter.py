@@ -102,7 +102,8 @@ def array_function(op: Any, node: Apply) -> Callable[..., Any] | None:
         function = partial(_fold, function)
     if dtype == "float64" and all(v.type.dtype == dtype for v in node.inputs[-2:]):
         return function
-    if dtype.startswith("float") or isinstance(op, Add | Mul):
+    is_real = not any(v.type.dtype.startswith("complex") for v in node.inputs)
+    if is_real and (dtype.startswith("float") or isinstance(op, Add | Mul)):
         # NumPy would take the log of an int8 in half precision, and add booleans logically.
         return lambda *values: function(*(np.asarray(value, dtype) for value in values))
     return lambda *values: np.asarray(function(*values), dtype)

@@ -21,6 +21,7 @@ from pytensor.graph.traversal import ancestors, graph_inputs, toposort
 from pytensor.link.numba.linker import NumbaLinker
 from pytensor.scan.op import Scan
 from pytensor.tensor.blockwise import Blockwise
+from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.rewriting.basic import local_tensor_scalar_tensor
 from pytensor.tensor.rewriting.math import local_pow_specialize
 from pytensor.xtensor.type import XTensorType
@@ -121,6 +122,11 @@ def _hoist(
         for variable in graph_inputs(outputs, blockers=[*inputs, *data])
         if isinstance(variable, SharedVariable) and variable not in {*inputs, *data}
     ]
+    if any(isinstance(variable.type, RandomType) for variable in shared):
+        raise ValueError(
+            "The model's density or a Deterministic is itself random. pm.Simulator, pm.Minibatch "
+            "and .dist() used as a value cannot be sampled here."
+        )
     loaded = {*data, *shared}
 
     def holds_data(variable: Variable) -> bool:

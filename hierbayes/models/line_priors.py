@@ -1,6 +1,7 @@
 """The default priors of a line, scaled from the data so that units and origin do not matter."""
 
 from collections.abc import Mapping
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -20,22 +21,22 @@ _FEWEST_ROWS = 3
 def _centre_and_core(column: Measured) -> tuple[float, float]:
     """Return a mean and sd that discount rows whose errors exceed the bulk of the data."""
     values, err = column.values, column.err
-    # Every few rows are enough to say what counts as a large error.
-    some = values[:: len(values) // 2000 + 1]
-    bulk = np.median(np.abs(some - np.median(some))) or np.ptp(values) or 1.0
+    bulk = np.median(np.abs(values - np.median(values))) or np.ptp(values) or 1.0
     weight = 1 / (1 + (err / bulk) ** 2)
     weight /= weight.sum()
     centre = np.sum(weight * values)
     return centre, bulk * np.sqrt(np.sum(weight * ((values - centre) / bulk) ** 2))
 
 
-def _spread(column: Measured) -> float:
-    """Return the sd of the values, or their typical error if they are all equal."""
-    span = np.ptp(column.values)
-    return span * np.std(column.values / span) if span else np.mean(column.err)
+def _spread(values: np.ndarray, err: np.ndarray) -> float:
+    """Return the sd of the values, widened by their typical error."""
+    span = np.ptp(values) or 1.0
+    return np.hypot(span * np.std((values - values[0]) / span), np.median(err))
 
 
-def data_scales(x: Measured, y: Measured, defaults: list[str]) -> dict[str, float]:
+def data_scales(
+    x: Measured, y: Measured, defaults: list[str], priors: Mapping[str, Any]
+) -> dict[str, float]:
     """Return the numbers that scale the priors named in ``defaults``, or say why none can."""
     advice = f"Give your own with priors= for: {', '.join(defaults)}."
     if defaults and len(x) < _FEWEST_ROWS:
@@ -48,20 +49,32 @@ def data_scales(x: Measured, y: Measured, defaults: list[str]) -> dict[str, floa
             f"{x.name or 'x'}: all {len(x)} rows are {x.values[0]:g}, and a constant x cannot "
             f"scale the default priors. {advice}"
         )
-    y_spread = _spread(y)
+    y_spread = _spread(y.values, y.err)
     if {"slope", "intercept", "scatter"} & {*defaults} and not y_spread:
         raise ValueError(
             f"{y.name or 'y'}: all {len(y)} rows are exactly {y.values[0]:g}, and a constant y "
             f"cannot scale the default priors. {advice}"
         )
-    x_centre, x_core = _centre_and_core(x)
+    (x_centre, x_core), y_centre = _centre_and_core(x), _centre_and_core(y)[0]
+    x_spread = _spread(x.values, x.err)
+
+    # Fixed parameters can hold the line away from the data. The others must be able to make up.
+    fixed = {name: float(prior) for name, prior in priors.items() if isinstance(prior, Real)}
+    x_spread = np.hypot(x_spread, fixed.get("x_mean", x_centre) - x_centre)
+    y_spread = np.hypot(y_spread, fixed.get("slope", 0.0) * x_spread)
+    slope_scale = y_spread / (x_core or 1.0)
+    if "intercept" in fixed:
+        gap = y_centre - fixed["intercept"] - fixed.get("slope", 0.0) * x_centre
+        slope_scale = np.hypot(slope_scale, gap / (np.hypot(x_centre, x_core) or 1.0))
+        miss = gap if "slope" in fixed else gap * x_core / (np.hypot(x_centre, x_core) or 1.0)
+        y_spread = np.hypot(y_spread, miss)
     return {
         "x_centre": x_centre,
-        "y_centre": _centre_and_core(y)[0],
-        "x_spread": _spread(x) or 1.0,
+        "y_centre": y_centre,
+        "x_spread": x_spread or 1.0,
         "y_spread": y_spread or 1.0,
         # Rows with huge errors widen the spread of x, which must not narrow the slope's prior.
-        "slope_scale": y_spread / (x_core or 1.0),
+        "slope_scale": slope_scale,
     }
 
 

@@ -13,6 +13,8 @@ from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.op import RandomVariable
 
+from hierbayes.distributions.affine import LOCATION_SCALE, Standardised
+
 
 def is_random(value: Any) -> bool:
     """Whether a value comes straight from a PyMC distribution."""
@@ -71,7 +73,13 @@ def add_parameter(name: str, prior: Any, model: pm.Model, *, positive: bool) -> 
             is_flat = isinstance(prior.owner.op, pm.Flat)
             prior = pm.HalfFlat.dist() if is_flat else pm.Truncated.dist(prior, lower=0)
         # A fresh node, so that one .dist() can serve several parameters and models.
-        return model.register_rv(change_dist_size(prior, ()), name)
+        rv = change_dist_size(prior, ())
+        if isinstance(rv.owner.op, LOCATION_SCALE) and not any(
+            map(is_random, ancestors(rv.owner.inputs))
+        ):
+            # So that pm.sample, whose first steps are near 1, copes with any units.
+            return model.register_rv(rv, name, transform=Standardised(10.0))
+        return model.register_rv(rv, name)
     if model.named_vars.get(model.name_for(name)) is prior:
         return prior
     return pm.Deterministic(name, pt.as_tensor(prior), model=model)

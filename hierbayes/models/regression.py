@@ -8,12 +8,18 @@ import numpy as np
 import pymc as pm
 
 from hierbayes.data import Measured
-from hierbayes.data.columns import as_column, name_of, refuse_rows
 from hierbayes.distributions.line import Errors, Line, Observed, Rows, line_rv
 from hierbayes.distributions.line_posterior import LinePosterior
-from hierbayes.models.line_priors import POSITIVE, add_line, data_scales
-from hierbayes.models.priors import check_prior, is_fixed_at_zero
-from hierbayes.models.true_values import add_true_x, add_true_y, check_population
+from hierbayes.models.line_priors import add_line, data_scales
+from hierbayes.models.priors import is_fixed_at_zero
+from hierbayes.models.refusals import (
+    check_population,
+    check_priors,
+    check_room,
+    check_variance,
+    checked_data,
+)
+from hierbayes.models.true_values import add_true_x, add_true_y
 
 
 def regression(
@@ -35,7 +41,8 @@ def regression(
         (x, y) ~ Normal((true x, true y), each row's error covariance)
 
     If every x is exact, the model is of y given x and has no ``x_mean`` or ``x_sd``. With the
-    data's centres x₀, y₀ and standard deviations s_x, s_y, the default priors are::
+    data's centres x₀, y₀ and spreads s_x, s_y (the sd, widened by the median error), the default
+    priors are::
 
         slope     ~ Normal(0, 10 s_y / s_x)
         intercept ~ Normal(y₀ − slope · x₀, 10 s_y)
@@ -79,18 +86,18 @@ def regression(
     population = None if isinstance(true_x, str) and true_x == "gaussian" else true_x
 
     # Everything is checked before anything is added, so a refusal leaves a user's model whole.
-    corr = _checked_data(x, y, corr)
+    corr = checked_data(x, y, corr)
     noisy = x.err > 0
     if population is not None:
         check_population(population, x, model)
     names = list(Line._fields[: 5 if noisy.any() and population is None else 3])
-    _check_priors(priors, names, model)
-    _check_room(model, len(x))
+    check_priors(priors, names, model)
+    check_room(model, len(x), names, priors, bool(noisy.any()))
     defaults = [parameter for parameter in names if parameter not in priors]
-    scales = data_scales(x, y, defaults)
+    scales = data_scales(x, y, defaults, priors)
     explicit_x = bool(noisy.any()) and (latent or population is not None)
     free_y = (y.err > 0) & (True if corr is None else np.abs(corr) < 1)
-    _check_variance(x, y, priors, free_y | (noisy & (not explicit_x)), explicit_x)
+    check_variance(x, y, priors, free_y | (noisy & (not explicit_x)), explicit_x)
 
     if noisy.any() and population is None:
         # The predictive draws these rows' x afresh, which an explicit true y could not follow.
@@ -123,50 +130,6 @@ def _label(column: Measured, otherwise: str) -> str:
     return (column.name or otherwise) + (f" [{column.unit}]" if str(column.unit or "") else "")
 
 
-def _checked_data(x: Measured, y: Measured, corr: Any) -> np.ndarray | None:
-    """Check that the columns belong together, and return the correlations that matter."""
-    for label, column in (("x", x), ("y", y)):
-        if not isinstance(column, Measured):
-            raise TypeError(
-                f"{label}: expected Measured(values, err), got {type(column).__name__}."
-            )
-    if len(x) != len(y):
-        raise ValueError(f"{x.name or 'x'} has {len(x)} rows, but {y.name or 'y'} has {len(y)}.")
-    if corr is None:
-        return None
-    label = name_of(corr, "corr")
-    corr = as_column(corr, label, rows=len(x))
-    advice = "For a covariance, divide by both errors."
-    refuse_rows(label, np.abs(corr) > 1, "a correlation outside [-1, 1]", corr, advice)
-    return np.where((x.err > 0) & (y.err > 0), corr, 0.0) if x.err.any() else None
-
-
-def _check_priors(priors: Mapping[str, Any], names: list[str], model: pm.Model) -> None:
-    for key, prior in priors.items():
-        if key not in names:
-            raise ValueError(f"priors: this model has no {key!r}. It has {', '.join(names)}.")
-        check_prior(key, prior, model, positive=key in POSITIVE)
-
-
-def _check_room(model: pm.Model, rows: int) -> None:
-    if model.name_for("measured") in model.named_vars:
-        raise ValueError("This model already holds a regression. Give each its own name=.")
-    length = model.dim_lengths.get(dim := model.name_for("row"))
-    if length is not None and length.eval(mode="FAST_COMPILE") != rows:
-        raise ValueError(f"The model's dim {dim!r} does not have {rows} rows. Give a name=.")
-
-
-def _check_variance(
-    x: Measured, y: Measured, priors: Mapping[str, Any], has_noise: np.ndarray, explicit_x: bool
-) -> None:
-    """Refuse rows that the fixed parameters leave with no variance, and so no density."""
-    if is_fixed_at_zero(priors.get("scatter")):
-        advice = "With scatter fixed at 0, give such rows an error in y, or free the scatter."
-        refuse_rows(y.name or "y", ~has_noise, "no independent error", None, advice)
-    if is_fixed_at_zero(priors.get("x_sd")) and (explicit_x or not x.err.all()):
-        raise ValueError("priors['x_sd']: cannot be 0 with exact x values or with latent=True.")
-
-
 def _add_data(
     model: pm.Model, x: Measured, y: Measured, corr: np.ndarray | None, line: Line
 ) -> tuple[Rows, Any]:
@@ -174,19 +137,18 @@ def _add_data(
     row, axis = model.name_for("row"), model.name_for("axis")
     if row not in model.coords:
         model.add_coord(row, length=len(x))
+    zero = np.float64(0)
     errors = Errors(
         model[model.name_for("x_spread")],
         model[model.name_for("y_spread")],
-        pm.Data("x_err", x.err, dims=row),
+        pm.Data("x_err", x.err, dims=row) if x.err.any() else zero,
         pm.Data("y_err", y.err, dims=row),
         None if corr is None else pm.Data("corr", corr, dims=row),
     )
     if not x.err.any():
-        exact, measured = (
-            pm.Data("exact_x", x.values, dims=row),
-            pm.Data("measured", y.values, dims=row),
-        )
-        return Rows(line._replace(x_mean=exact, x_sd=0.0), errors, exact, measured), measured
+        exact = pm.Data("exact_x", x.values, dims=row)
+        measured = pm.Data("measured", y.values, dims=row)
+        return Rows(line._replace(x_mean=exact, x_sd=zero), errors, exact, measured), measured
     model.add_coord(axis, ["x", "y"])
     measured = pm.Data("measured", np.column_stack([x.values, y.values]), dims=(row, axis))
     return Rows(line, errors, measured[:, 0], measured[:, 1]), measured

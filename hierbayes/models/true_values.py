@@ -6,33 +6,12 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.shape_utils import change_dist_size
-from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors
 
 from hierbayes.data import Measured
 from hierbayes.distributions.affine import guided_normal
 from hierbayes.distributions.line import Errors, Line, Rows
-from hierbayes.models.priors import check_belongs, is_distribution
-
-
-def check_population(true_x: Any, x: Measured, model: pm.Model) -> None:
-    """Refuse a ``true_x`` that cannot describe these rows."""
-    if not isinstance(true_x, Variable):
-        raise ValueError(
-            'true_x: expected "gaussian" or a distribution such as pm.Uniform.dist(0, 1), '
-            f"but got {true_x!r}."
-        )
-    if not x.err.any():
-        raise ValueError("true_x: every x is exact, so a population has no effect. Leave it out.")
-    check_belongs("true_x", true_x, model)
-    if true_x.ndim == 0 and not is_distribution(true_x, model):
-        raise ValueError(
-            "true_x: this variable is one number for all rows. Pass a .dist() instead."
-        )
-    if true_x.ndim and true_x.type.shape not in ((None,), (len(x),)):
-        raise ValueError(f"true_x: has shape {true_x.type.shape}, but x has {len(x)} rows.")
-    if true_x.ndim and not x.err.all():
-        raise ValueError("true_x: with some exact x values, it must be a scalar .dist().")
+from hierbayes.models.priors import is_distribution
 
 
 def _dim(model: pm.Model, name: str, chosen: np.ndarray) -> tuple[str, Any]:

@@ -7,7 +7,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 import xarray as xr
-from pymc.backends.arviz import find_observations
+from pymc.backends.arviz import find_constants, find_observations
 from pymc.logprob.utils import replace_rvs_by_values
 from pytensor.compile import SharedVariable
 from pytensor.graph.traversal import ancestors
@@ -29,15 +29,15 @@ def find_part(model: pm.Model, name: str | None) -> Likelihood:
 
 
 def check_pair(model: pm.Model, fit: xr.DataTree) -> None:
-    """Refuse a fit that was made from other data."""
+    """Refuse a fit that was made from other data, or with other fixed parameters."""
     if not isinstance(model, pm.model.core.BaseModel) or not isinstance(fit, xr.DataTree):
         raise TypeError("Expected a PyMC model and then its fit, as in (model, fit).")
-    if "observed_data" not in fit:
-        return
-    stored = fit["observed_data"].dataset
-    for name, values in find_observations(model).items():
-        if name not in stored or not np.array_equal(np.ravel(values), np.ravel(stored[name])):
-            raise ValueError(f"This fit is not of this model: their observed {name!r} differ.")
+    groups = {"observed_data": find_observations(model), "constant_data": find_constants(model)}
+    for group, arrays in groups.items():
+        stored = fit[group].dataset if group in fit else None
+        for name, values in arrays.items() if stored is not None else ():
+            if name not in stored or not np.array_equal(np.ravel(values), np.ravel(stored[name])):
+                raise ValueError(f"This fit is not of this model: their {name!r} differ.")
 
 
 class PosteriorDraws:

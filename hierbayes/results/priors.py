@@ -24,7 +24,7 @@ def describe_priors(model: pm.Model) -> dict[str, str]:
     >>> import hierbayes as hb
     >>> x, y = hb.Measured([1, 2, 3]), hb.Measured([2, 4, 6], 1)
     >>> hb.results.describe_priors(hb.regression(x, y, priors={"scatter": 0}))["slope"]
-    'Normal(0, 20), scaled from the data'
+    'Normal(0, 23.4521), scaled from the data'
     """
     parts = likelihoods(model).values()
     scaled = {name for part in parts for name in part.scaled_priors}

@@ -14,6 +14,7 @@ from hierbayes.sampling.dispersal import disperse
 from hierbayes.sampling.funnels import non_centred
 from hierbayes.sampling.peaks import Peak, find_peaks, holding
 from hierbayes.sampling.scouts import scouted_starts
+from hierbayes.sampling.steps.sweep import SweepChain
 from hierbayes.sampling.target import Target
 
 # A peak with less of the mass than this gets no chain; one with more than that must be visited.
@@ -70,15 +71,23 @@ class Setup:
         self.as_written = Target(model)
         self.funnels = non_centred(self.as_written)
         self.target = self.as_written.with_transforms(self.funnels)
+        # Better to fail on a Deterministic now than after sampling.
+        self.target.variables(self.target.support_point[None], derived=True)
+        if start is not None:
+            self.target.support_point = self._given_start(self.target)
 
     def tune(self, usual: int) -> int:
         """Return the length of warm-up."""
         return usual if self._tune is None else self._tune
 
     @cached_property
+    def _survey(self) -> tuple[list[Peak], bool]:
+        return find_peaks(self.target, self.rng)
+
+    @property
     def peaks(self) -> list[Peak]:
         """The peaks of `target`, the most massive first."""
-        return find_peaks(self.target, self.rng)
+        return self._survey[0]
 
     @cached_property
     def gradient_obstacle(self) -> str:
@@ -99,14 +108,16 @@ class Setup:
         return len(holding(self.peaks, _NEGLIGIBLE)) > 1
 
     def starts(
-        self, target: Target, scout: Callable[[np.ndarray], Chain] | None = None
+        self, target: Target, scout: Callable[[np.ndarray], SweepChain] | None = None
     ) -> np.ndarray:
         """Return a starting point for each chain: around every peak that matters, and no other.
 
         Where peaks cannot be climbed, short runs of the chains that ``scout`` makes find them.
         """
         if self._start is not None:
-            return np.tile(self._given_start(target), (self.chains, 1))
+            return target.from_other(
+                self.target, np.tile(self.target.support_point, (self.chains, 1))
+            )
         if peaks := holding(self.peaks, _NEGLIGIBLE):
             near = [self._near(peaks[i % len(peaks)]) for i in range(self.chains)]
             return target.from_other(self.target, np.array(near))
@@ -134,19 +145,27 @@ class Setup:
 
     def peak_faults(self, chains: list[Chain]) -> list[str]:
         """Object if the chains do not all travel between the peaks that matter."""
-        # An irregular one may be a climb that stalled on a ridge. R-hat judges those.
+        if not self._survey[1]:
+            return [
+                "The posterior has many peaks, and each larger search found new ones that matter. "
+                "Narrow the priors to the region of interest, or give the best point as start=."
+            ]
+        # An irregular peak may be a climb that stalled on a ridge. R-hat judges those.
         peaks = [peak for peak in holding(self.peaks, _MUST_VISIT) if peak.regular]
-        if len(peaks) < 2:
-            return []
-        for chain in chains:
-            draws = self.target.from_other(chain.target, chain.positions[chain.tune :])
-            for peak in peaks[1:]:
-                axis = peaks[0].whiten(peak.position)
-                is_across = peaks[0].whiten(draws) @ axis > axis @ axis / 2
-                if is_across.all() or not is_across.any():
-                    return [
-                        f"The posterior has {len(peaks)} separate peaks, and the chains do not "
-                        "move between them, so their weights are unknown. Break the symmetry "
-                        "with an ordering or a prior, or fit each peak on its own."
-                    ]
+        for chain in chains if len(peaks) > 1 else []:
+            if not all(0 < self._share_beyond(chain, peaks[0], peak) < 1 for peak in peaks[1:]):
+                return [
+                    f"The posterior has {len(peaks)} separate peaks, and the chains do not move "
+                    "between them, so their weights are unknown. Break the symmetry with an "
+                    "ordering or a prior, or fit each peak on its own."
+                ]
+        for peak in self.peaks[1:] if self._start is not None else []:
+            if any(self._share_beyond(chain, self.peaks[0], peak) == 1 for chain in chains):
+                return ["start= has trapped the chains in a minor peak. Leave it out."]
         return []
+
+    def _share_beyond(self, chain: Chain, main: Peak, other: Peak) -> float:
+        """Return the share of a chain's draws that are over halfway from one peak to another."""
+        draws = self.target.from_other(chain.target, chain.positions[chain.tune :])
+        axis = main.whiten(other.position)
+        return float(np.mean(main.whiten(draws) @ axis > axis @ axis / 2))

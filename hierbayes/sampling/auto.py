@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from hierbayes.sampling.attempts import Attempt, Setup
 from hierbayes.sampling.gibbs import Gibbs
 from hierbayes.sampling.hamiltonian import NUTS
-from hierbayes.sampling.independent import LEAST_EFFICIENCY, independent_attempt
+from hierbayes.sampling.independent import independent_attempt
 from hierbayes.sampling.peaks import FEW_DIMENSIONS, FEW_WITHOUT_GRADIENTS
 
 
@@ -29,7 +29,8 @@ class Auto:
             attempt.reason = (
                 f"{why}, which a fitted independent proposal covers with {score:.0%} efficiency."
             )
-            if score >= 1.5 * LEAST_EFFICIENCY:
+            # With several peaks there is no other method to turn to.
+            if score >= (0.3 if setup.has_several_peaks else 0.6):
                 yield attempt
             why += ", which no fitted proposal covered well"
 

@@ -46,8 +46,10 @@ def newton(
         frames[active] = frame @ vectors * scale[:, None]
 
         along = here + _LINE_SEARCH * np.matvec(frame @ vectors, move)[:, None]
-        tried = np.hstack([along, around])
-        gains = np.hstack([target.logps(along) - logp[active, None], rise])
+        ahead = target.logps(along) - logp[active, None]
+        # Going on after the line has turned downhill could carry a climber off to another peak.
+        is_rising = np.logical_and.accumulate(np.diff(ahead, prepend=0) > 0, axis=1)
+        tried, gains = np.hstack([along, around]), np.hstack([np.where(is_rising, ahead, 0), rise])
         best, gain = gains.argmax(axis=1), gains.max(axis=1).clip(0)
         x[active[gain > 0]] = tried[gain > 0, best[gain > 0]]
         logp[active] += gain

@@ -38,7 +38,7 @@ def fixed_bounds(target: Target, name: str) -> Bounds | None:
 def is_gaussian(target: Target, names: list[str], here: np.ndarray, there: np.ndarray) -> bool:
     """Whether the density is a concave parabola as these variables go from here to there.
 
-    A wrong answer costs only speed, because Gaussian steps end with an accept step.
+    A wrong answer is caught later, by the step itself.
     """
     index = target.index(names)
     points = np.repeat(here[:, None], 4, axis=1)
@@ -66,21 +66,23 @@ def gaussian_steps(
             fits = (g for g in groups if len(target.index([*g, name])) <= _LARGEST_MERGED)
             group = next((g for g in fits if is_gaussian(target, [*g, name], here, there)), None)
             groups.append([name]) if group is None else group.append(name)
-        elif _is_diagonal(target, name, here[0]):
+        elif _is_diagonal(target, name, here):
             steps.append(IndependentGaussians(target, [name], low, high))
         elif is_free and len(low) <= _LARGEST_JOINT:
             groups.append([name])
     for group in groups:
-        if len(group) == 1 and _is_diagonal(target, group[0], here[0]):
+        if len(group) == 1 and _is_diagonal(target, group[0], here):
             steps.append(IndependentGaussians(target, group, *bounds[group[0]]))
         else:
             steps.append(JointGaussian(target, group))
     return steps
 
 
-def _is_diagonal(target: Target, name: str, x: np.ndarray) -> bool:
+def _is_diagonal(target: Target, name: str, points: np.ndarray) -> bool:
     piece = target.slices[name]
-    ones, mixed = np.zeros((2, len(x)))
-    ones[piece], mixed[piece] = 1.0, np.random.default_rng(0).uniform(1, 2, len(x[piece]))
-    diagonal, product = (target.curvature(x, v)[2][piece] for v in (ones, mixed))
-    return np.allclose(product, diagonal * mixed[piece], rtol=1e-6, atol=0)
+    ones, mixed = np.zeros((2, target.dim))
+    ones[piece], mixed[piece] = 1.0, np.random.default_rng(0).uniform(1, 2, len(ones[piece]))
+    diagonal, product = (
+        [target.curvature(x, v)[2][piece] for x in points[:12]] for v in (ones, mixed)
+    )
+    return np.allclose(product, diagonal * mixed[piece], rtol=1e-6, atol=0, equal_nan=True)

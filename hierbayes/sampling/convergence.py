@@ -83,7 +83,7 @@ def judge(variables: Mapping[str, np.ndarray], must_move: list[str], divergences
             if name in must_move and bulk.size:
                 verdict.faults.append(f"{name} never moved. Look for a constraint that pins it.")
             continue
-        verdict.rhat = max(verdict.rhat, (float(np.nanmax(rhat, initial=1)), name))
+        verdict.rhat = max(verdict.rhat, (float(np.fmax.reduce(rhat, axis=None, initial=1)), name))
         verdict.ess = min(verdict.ess, (float(np.nanmin([bulk, tail])), name))
     return verdict
 

@@ -3,11 +3,10 @@
 import pymc as pm
 from pymc.distributions import transforms
 
-from hierbayes.distributions.affine import Standardised, Whitened
+from hierbayes.distributions.affine import LOCATION_SCALE, Standardised, Whitened
 from hierbayes.sampling.structure import Transforms
 from hierbayes.sampling.target import Target
 
-_LOCATION_SCALE = pm.Normal | pm.StudentT | pm.Cauchy | pm.Laplace | pm.Logistic | pm.Gumbel
 _STANDARDISED_LOG = transforms.Chain([transforms.log, Standardised()])
 
 
@@ -18,7 +17,7 @@ def non_centred(target: Target) -> Transforms:
     def find() -> Transforms:
         found = {}
         for rv, transform in structure.transforms.items():
-            if isinstance(rv.owner.op, _LOCATION_SCALE) and transform is None:
+            if isinstance(rv.owner.op, LOCATION_SCALE) and transform is None:
                 replacement = Standardised()
             elif isinstance(rv.owner.op, pm.MvNormal) and transform is None:
                 replacement = Whitened()

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from copy import copy
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 import numpy as np
 from pytensor.graph.traversal import ancestors
@@ -14,6 +15,7 @@ from hierbayes.sampling.conjugacy import fixed_bounds, gaussian_steps, is_gaussi
 from hierbayes.sampling.dispersal import disperse
 from hierbayes.sampling.steps.block import Block
 from hierbayes.sampling.steps.discrete import discrete_step
+from hierbayes.sampling.steps.gaussian import GaussianStep
 from hierbayes.sampling.steps.local import Slice
 from hierbayes.sampling.steps.nuts import NutsBlock
 from hierbayes.sampling.steps.sweep import Order, SweepChain
@@ -50,10 +52,22 @@ class Gibbs:
             raise ValueError(f'order must be "random" or "reversing", not {self.order!r}.')
 
     def attempts(self, setup: Setup, after: Attempt | None = None) -> Iterator[Attempt]:
-        """Yield one run, which starts where the run ``after`` stopped, if there was one."""
+        """Yield a run, which starts where the run ``after`` stopped, if there was one.
+
+        If a conditional that was taken for Gaussian proves not to be, yield one without that step.
+        """
+        misfits: set[str] = set()
+        while True:
+            attempt = self._attempt(setup, after, misfits)
+            yield attempt
+            if not (found := _misfits(attempt.chains)):
+                return
+            misfits |= found
+
+    def _attempt(self, setup: Setup, after: Attempt | None, misfits: set[str]) -> Attempt:
         model = setup.as_written
-        paired = {(k,) if isinstance(k, str) else tuple(k): f for k, f in self.conditionals.items()}
-        taken = [name for names in paired for name in names]
+        paired = self.conditionals
+        taken = [name for key in paired for name in ([key] if isinstance(key, str) else key)]
         if unknown := set(taken) - model.rvs.keys():
             raise ValueError(f"conditionals: {sorted(unknown)} are not among {[*model.rvs]}.")
         others = [name for name in model.rvs if name not in taken]
@@ -67,7 +81,11 @@ class Gibbs:
         probes = _probes(setup)
         trial = _in_natural_coordinates(model, natural | bounded)
         points = [trial.from_other(setup.target, p) for p in probes]
-        gaussian = {n: ends for n, ends in bounds.items() if is_gaussian(trial, [n], *points)}
+        gaussian = {
+            n: ends
+            for n, ends in bounds.items()
+            if n not in misfits and is_gaussian(trial, [n], *points)
+        }
         target = _in_natural_coordinates(model, natural | (bounded & gaussian.keys()))
         points = [target.from_other(setup.target, p) for p in probes]
         exact = gaussian_steps(target, gaussian, *points) if gaussian and target.curvature else []
@@ -86,7 +104,7 @@ class Gibbs:
         def make_steps(start: np.ndarray, tune: int) -> list[Block]:
             # Labels go first, so that they fit the start rather than pull it to their mean.
             return [
-                *(UserConditional(target, list(names), f) for names, f in paired.items()),
+                *(UserConditional(target, key, f) for key, f in paired.items()),
                 *(discrete_step(target, name) for name in others if name in target.discrete),
                 *map(copy, exact),
                 *([NutsBlock(target, smooth, start)] if smooth else []),
@@ -97,7 +115,17 @@ class Gibbs:
         steps = "; ".join(
             f"{type(step).__name__} for {', '.join(step.names)}" for step in chains[0].sweep.methods
         )
-        yield Attempt("gibbs", f"Steps: {steps}.", list[Chain](chains), 64_000)
+        return Attempt("gibbs", f"Steps: {steps}.", list[Chain](chains), 64_000, _misfit_faults)
+
+
+def _misfits(chains: list[Any]) -> set[str]:
+    steps = (step for chain in chains for step in chain.sweep.methods)
+    return {name for s in steps if isinstance(s, GaussianStep) and s.misfit for name in s.names}
+
+
+def _misfit_faults(chains: list[SweepChain]) -> list[str]:
+    names = ", ".join(sorted(_misfits(chains)))
+    return [f"{names} proved not to be conditionally Gaussian. Leave out draws=."] if names else []
 
 
 def sweep_chains(

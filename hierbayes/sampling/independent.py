@@ -8,8 +8,8 @@ import numpy as np
 from hierbayes.sampling.attempts import Attempt, Setup
 from hierbayes.sampling.chains import Chain, Tick
 from hierbayes.sampling.peaks import Peak, holding
-from hierbayes.sampling.proposal import CHEAP, Proposal, efficiency, fit_proposal
-from hierbayes.sampling.target import Target
+from hierbayes.sampling.proposal import Proposal, efficiency, fit_proposal
+from hierbayes.sampling.target import CHEAP, Target
 
 LEAST_EFFICIENCY = 0.2
 _BATCH = 4200
@@ -22,6 +22,7 @@ def independent_attempt(setup: Setup, reason: str) -> tuple[Attempt, float]:
         for p in holding(setup.peaks, 1e-7)
     ]
     proposal, score = fit_proposal(setup.target, peaks, setup.rng)
+    _check_bulk(setup, peaks)
     # Several proposals to a draw keep a chain with a rougher proposal from repeating itself.
     repeats = 1.7 if setup.target.size <= CHEAP else 0.88
     thin = int(np.ceil(repeats / max(score, LEAST_EFFICIENCY)))
@@ -30,6 +31,14 @@ def independent_attempt(setup: Setup, reason: str) -> tuple[Attempt, float]:
         for rng in setup.rng.spawn(setup.chains)
     ]
     return Attempt("metropolis", reason, chains, 32_000, _weight_faults), score
+
+
+def _check_bulk(setup: Setup, peaks: list[Peak]) -> None:
+    """Let a user's function raise if it fails near a peak, rather than cut the posterior there."""
+    if setup.target.last_error is not None:
+        for peak in holding(peaks, 1e-3):
+            for z in setup.rng.standard_normal((300, setup.target.dim)):
+                setup.target.logp(peak.position + peak.frame @ z)
 
 
 class IndependentChain(Chain):

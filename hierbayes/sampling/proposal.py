@@ -6,12 +6,11 @@ import numpy as np
 
 from hierbayes.sampling.mixture import Component, StudentMixture, refit
 from hierbayes.sampling.peaks import Peak
-from hierbayes.sampling.target import Target
+from hierbayes.sampling.target import CHEAP, Target
 
 _ROUNDS = (300, 1500, 2000, 3000, 4000, 4000)
-_GOOD_ENOUGH = (0.9, 0.8, 0.7, 0.6, 0.5, 0.5)
-# With no more numbers than this in the model, a proposal costs about as much as its bookkeeping.
-CHEAP = 500
+_GOOD_ENOUGH = (0.9, 0.8, 0.75, 0.7, 0.6, 0.6)
+_LEAST_GAUSSIAN = 0.2
 
 
 @dataclass(frozen=True)
@@ -72,6 +71,10 @@ def fit_proposal(
         proposal = Proposal(main, skew, mixture)
         *_, log_weights, z = proposal.draw(target, 4000 if is_cheap else count, rng)
         score = efficiency(log_weights)
+        # A smooth peak that is this unlike a Gaussian has a funnel or a ridge. A mixture can fit
+        # its bulk well and miss the rest, which its own draws would never show.
+        if not best[1] and score < _LEAST_GAUSSIAN and len(peaks) == 1 and main.regular:
+            return proposal, score
         # A small sample can miss the heavy weights, so an early score is trusted less.
         best = (proposal, score) if score > 0.7 * best[1] else best
         if score >= goal or score == 0:

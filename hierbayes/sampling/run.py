@@ -19,6 +19,7 @@ from hierbayes.sampling.executors import extend, one_blas_thread
 from hierbayes.sampling.gibbs import Gibbs
 from hierbayes.sampling.hamiltonian import HMC, NUTS
 from hierbayes.sampling.metropolis import Metropolis
+from hierbayes.sampling.scaled_priors import scaled_prior_faults
 from hierbayes.sampling.trees import as_tree
 
 _METHODS: dict[str, Method] = {
@@ -115,9 +116,9 @@ def sample(
                 is_final = draws and (attempt.verdict.is_sound or not isinstance(chosen, Auto))
                 if is_final or not attempt.verdict.problems:
                     break
-        except KeyboardInterrupt:
+        except (KeyboardInterrupt, SystemError) as error:
             history = [a for a in history if any(chain.length for chain in a.chains)]
-            if not history:
+            if not history or not _is_ctrl_c(error):
                 raise
             interrupted = True
             _assess(history[-1], setup)
@@ -132,6 +133,13 @@ def sample(
     elif advice:
         raise ConvergenceError(f"Sampling did not converge. The draws are in .fit.{advice}", fit)
     return fit
+
+
+def _is_ctrl_c(error: BaseException | None) -> bool:
+    """Inside a compiled function, Ctrl-C surfaces as the cause of a SystemError."""
+    return isinstance(error, KeyboardInterrupt) or (
+        error is not None and _is_ctrl_c(error.__cause__)
+    )
 
 
 def _check_count(name: str, value: Any, least: int) -> None:
@@ -165,7 +173,9 @@ def _assess(attempt: Attempt, setup: Setup) -> None:
     target = chains[0].target
     must_move = [name for name in target.rvs if name not in target.discrete]
     attempt.verdict = judge(attempt.variables, must_move, int(statistics["diverging"].sum()))
-    attempt.verdict.faults += attempt.check(chains) or setup.peak_faults(chains)
+    attempt.verdict.faults += (
+        attempt.check(chains) or setup.peak_faults(chains) or scaled_prior_faults(chains)
+    )
 
 
 def _gather(

@@ -10,7 +10,10 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from cachetools import LRUCache
+from pymc.distributions.censored import CensoredRV
+from pymc.distributions.custom import CustomDistRV, CustomSymbolicDistRV
 from pymc.initial_point import make_initial_point_expression
+from pymc.logprob.abstract import MeasurableOp
 from pymc.logprob.basic import transformed_conditional_logp
 from pymc.logprob.transforms import Transform
 from pymc.logprob.utils import replace_rvs_by_values
@@ -21,7 +24,7 @@ from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import ancestors
 
 from hierbayes.kernels.programs import Program, interpret
-from hierbayes.kernels.signature import signature
+from hierbayes.kernels.signature import is_foreign, signature
 
 type Transforms = Mapping[str, Transform | None]
 
@@ -51,9 +54,22 @@ def structure_of(model: pm.Model, transforms: Transforms) -> tuple["Structure", 
             graphs.append(as_tensor(start))
     shape, data = signature(graphs)
     full_key = shape, tuple(key), tuple(sorted(transforms.items()))
-    if full_key not in _known:
-        _known[full_key] = Structure(model, transforms, data)
-    return _known[full_key], [variable.get_value(borrow=True) for variable in data]
+    structure = _known.get(full_key)
+    if structure is None:
+        structure = Structure(model, transforms, data)
+        if not _has_users_density(model):
+            _known[full_key] = structure
+    return structure, [variable.get_value(borrow=True) for variable in data]
+
+
+def _has_users_density(model: pm.Model) -> bool:
+    """Whether deriving the density calls a user's Python, which may read anything at all."""
+    ops = [v.owner.op for v in ancestors(model.basic_RVs) if v.owner]
+    return any(
+        isinstance(op, CustomDistRV | CustomSymbolicDistRV)
+        or (isinstance(op, MeasurableOp) and is_foreign(op))
+        for op in ops
+    ) or any(t is not None and is_foreign(t) for t in model.rvs_to_transforms.values())
 
 
 class Structure:
@@ -63,6 +79,12 @@ class Structure:
     """
 
     def __init__(self, model: pm.Model, transforms: Transforms, data: list[Variable]) -> None:
+        for rv in model.free_RVs:
+            if isinstance(rv.owner.op, CensoredRV) and rv.dtype.startswith("float"):
+                raise ValueError(
+                    f"{rv.name}: an unobserved Censored variable has a point mass, which no sampler "
+                    "here can land on. Sample it uncensored, and clip it in a Deterministic."
+                )
         self.observed, self.potentials = list(model.observed_RVs), list(model.potentials)
         self.deterministics = list(model.deterministics)
         self.initvals = dict(model.rvs_to_initial_values)

@@ -8,11 +8,15 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pymc.logprob.transforms import CircularTransform
 from pytensor.gradient import NullTypeGradError
 from pytensor.graph.basic import Variable
 
 from hierbayes.kernels.programs import Function, Graph, Program, interpret, program
 from hierbayes.sampling.structure import Transforms, structure_of
+
+# With no more numbers than this in a model, its density costs less than a sampler's bookkeeping.
+CHEAP = 500
 
 
 class Target:
@@ -36,6 +40,11 @@ class Target:
         )
         self.dim = len(self.support_point)
         self.discrete = [name for name, rv in self.rvs.items() if not rv.dtype.startswith("float")]
+        transforms = {rv.name: t for rv, t in self.structure.transforms.items()}
+        self.angles = self.index(
+            [n for n in self.rvs if isinstance(transforms[n], CircularTransform)]
+        )
+        self.last_error: Exception | None = None
         self._bound: dict[Hashable, Function] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -76,14 +85,28 @@ class Target:
         )
 
     def logps(self, points: np.ndarray) -> np.ndarray:
-        """Return the log density of each point on the last axis; -inf where it is undefined."""
-        flat = points.reshape(-1, self.dim)
+        """Return the log density of each point on the last axis; -inf where it is undefined.
+
+        Searches come here with wild points, at which a user's function may well raise. That counts
+        as undefined too, and is kept in `last_error`.
+        """
         function = self._density(batched=True)
+
+        def evaluate(batch: np.ndarray) -> np.ndarray:
+            try:
+                return function(batch)[0]
+            except (ArithmeticError, IndexError, ValueError) as error:
+                self.last_error = error
+            if len(batch) == 1:
+                return np.array([-inf])
+            return np.concatenate([evaluate(point) for point in batch[:, None]])
+
+        flat = points.reshape(-1, self.dim)
         if np.isfinite(flat).all():
-            logp = function(flat)[0]
+            logp = evaluate(flat)
         else:
             finite, logp = np.isfinite(flat).all(axis=1), np.full(len(flat), -inf)
-            logp[finite] = function(flat[finite])[0] if finite.any() else []
+            logp[finite] = evaluate(flat[finite]) if finite.any() else []
         return np.where(logp < inf, logp, -inf).reshape(points.shape[:-1])
 
     @cached_property

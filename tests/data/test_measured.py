@@ -47,6 +47,9 @@ def test_any_column_becomes_native_floats(values):
         ([], None, "no rows"),
         ([1j], None, "real numbers"),
         ([1] * u.km, 1 * u.kg, "cannot be converted"),
+        ([1, 2], 5 * u.percent, "plain number"),
+        ([1 * u.km, 2 * u.km], None, "not a column of numbers"),
+        (pd.Series([1, 2]), pd.Series([1, 2], index=[1, 0]), "different orders"),
         (np.full(50, np.nan), 1, "and 40 more"),
     ],
 )

@@ -21,6 +21,7 @@ def read(tmp_path, text, encoding="utf-8"):
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         CLEAN.replace(",", "\t"),
         CLEAN.replace(",", " | "),
+        CLEAN.replace(",", " & "),
         CLEAN.replace(",", ";").replace(".", ","),
         CLEAN.replace("-", "−"),
         "My table, 2nd try\n\n" + CLEAN.replace("\nb", "\n\n,,\nb"),
@@ -42,6 +43,7 @@ def test_files_as_people_save_them(tmp_path, text):
         ("x y z\n1 2 3\n4 5 6\n7 8\n", "line 4 has 2 cells"),
         ("1,2\n3,4\n", "no row of column names"),
         ("", "no row of column names"),
+        ("name,x\na,1\n#2,3\n", "line 3 could be a comment"),
         ("x,x\n1,2\n", "more than one column 'x'"),
         ("x\ty\n1,234\t1\n2,500\t2\n", "decimals or thousands"),
     ],
@@ -60,9 +62,14 @@ def test_missing_cells_keep_their_rows(tmp_path):
     assert np.isnan(read(tmp_path, "x,y\n1,-\n2,\n3,4\n")["y"]).tolist() == [True, True, False]
 
 
-def test_fits(tmp_path):
-    Table({"x": [1.5, 2.5]}).write(tmp_path / "table.fits")
-    assert hb.read_table(tmp_path / "table.fits")["x"].tolist() == [1.5, 2.5]
+@pytest.mark.parametrize("name", ["table.fits", "table.fits.gz", "table.ecsv"])
+def test_astropys_formats_keep_their_units(tmp_path, name):
+    Table({"x": [1.5, 2.5], "e": [100, 200]}, units=["kpc", "pc"]).write(tmp_path / name)
+    table = hb.read_table(tmp_path / name)
+    assert table["x"].tolist() == [1.5, 2.5]
+    assert hb.Measured(find_column(table, "x"), find_column(table, "e")).err == pytest.approx(
+        [0.1, 0.2]
+    )
 
 
 def test_columns_are_found_in_any_case_or_suggested():

@@ -76,6 +76,7 @@ def test_the_interpreter_matches_pytensor():
         pt.linalg.solve(pt.diag(u) + a, u),
         pt.zeros_like(u)[counts - 1].inc(a).cumsum(),
         counts // 2 + pt.clip(u, 1, 2).astype("int64"),
+        pt.abs(u + 4j),
     ]
     values = np.array(0.3), np.array([0.5, 1.5, 2.5]), np.array([1, 2, 3], "int8")
     theirs = pytensor.function([a, u, counts], outputs, mode="FAST_COMPILE")(*values)

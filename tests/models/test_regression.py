@@ -1,5 +1,6 @@
 import arviz as az
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytest
 from hypothesis import given, settings
@@ -187,6 +188,44 @@ def test_a_scale_with_a_two_sided_prior_is_cut_at_zero():
     assert pm.draw(model["scatter"], 200, random_seed=1).min() >= 0
 
 
+def test_default_priors_stay_weak_when_errors_dwarf_the_spread_or_the_line_is_fixed():
+    model = hb.regression(
+        hb.Measured([1, 2, 3]), hb.Measured([10, 10.01, 10.02], 0.5), priors={"scatter": 0}
+    )
+    assert_moments(hb.sample(model, seed=1).posterior["slope"], 0.01, 0.5 / 2**0.5)
+    x = np.linspace(1, 2, 30)
+    model = hb.regression(hb.Measured(x), hb.Measured(np.full(30, 100), 0.1), priors={"slope": 30})
+    scatter = np.linspace(3, 30, 2000)
+    logp = -29 * np.log(np.hypot(scatter, 0.1)) - 15 * np.var(30 * x) / (scatter**2 + 0.01)
+    assert_moments(hb.sample(model, seed=1).posterior["scatter"], *moments(scatter, logp))
+
+
+def test_priors_scaled_to_replaced_data_are_noticed():
+    data = simulate(60)
+    model = hb.regression(data.x, data.y)
+    measured = np.column_stack([data.x.values, 1000 * data.y.values])
+    pm.set_data({"measured": measured, "y_err": 1000 * data.y.err}, model)
+    with pytest.raises(hb.ConvergenceError, match="out in its default prior"):
+        hb.sample(model, seed=1)
+
+
+def test_huge_x_errors_are_left_to_a_sampler_that_finds_the_tail():
+    data, rng = simulate(200), np.random.default_rng(1)
+    model = hb.regression(hb.Measured(data.true_x + rng.normal(0, 5, 200), 5), data.y)
+    assert hb.sample(model, seed=1).attrs["method"] != "metropolis"
+
+
+def test_parts_cannot_share_a_name_or_count_one_x_twice():
+    data = simulate(10)
+    with pm.Model():
+        true_x = pm.Normal("true", 1, 1, shape=10)
+        hb.regression(data.x, data.y, true_x=true_x)
+        with pytest.raises(ValueError, match="name="):
+            hb.regression(data.x, data.y)
+        with pytest.raises(ValueError, match="count twice"):
+            hb.regression(data.x, data.y, true_x=true_x, name="second")
+
+
 X, Y = hb.Measured([1, 2, 4], 0.1), hb.Measured([2, 3, 7], 0.1)
 
 
@@ -211,6 +250,14 @@ X, Y = hb.Measured([1, 2, 4], 0.1), hb.Measured([2, 3, 7], 0.1)
             {"priors": {"scatter": 0}},
             "y: row 1",
         ),
+        (hb.Measured([1, 2, 3]), hb.Measured([3, 5, 7]), {}, "exactly on a line"),
+        (
+            hb.Measured(pd.Series([3, 1, 2]).sort_values()),
+            hb.Measured(pd.Series(Y.values)),
+            {},
+            "orders",
+        ),
+        (X, Y, {"true_x": pm.Normal.dist(shape=4)}, "has shape"),
         (X, Y, {"true_x": "uniform"}, "true_x: expected"),
         (hb.Measured(X.values), Y, {"true_x": pm.Normal.dist()}, "every x is exact"),
     ],

@@ -76,7 +76,7 @@ def test_priors_are_written_with_their_numbers():
         hb.regression(x, y, priors={"scatter": 0, "slope": pm.Uniform.dist(0, 5)})
     ) == {
         "slope": "Uniform(0, 5)",
-        "intercept": "Normal(4 − slope · 2, 16.3299), scaled from the data",
+        "intercept": "Normal(4 − slope · 2, 19.1485), scaled from the data",
         "scatter": "fixed at 0",
     }
 

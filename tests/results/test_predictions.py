@@ -62,10 +62,15 @@ def test_a_quantity_is_converted_to_the_fits_unit():
     np.testing.assert_allclose(metres["true_y"], plain["true_y"])
 
 
-def test_a_fit_of_other_data_is_refused(fitted):
-    data = simulate(60, seed=9)
-    with pytest.raises(ValueError, match="not of this model"):
-        hb.latents(hb.regression(data.x, data.y), fitted[2])
+def test_a_fit_of_another_model_is_refused(fitted):
+    data, other = fitted[0], simulate(60, seed=9)
+    for model in (
+        hb.regression(other.x, other.y, corr=data.corr),
+        hb.regression(hb.Measured(data.x.values, 0.2), data.y, corr=data.corr),
+        hb.regression(data.x, data.y, corr=data.corr, priors={"slope": 0}),
+    ):
+        with pytest.raises(ValueError, match="not of this model"):
+            hb.latents(model, fitted[2])
 
 
 def test_too_many_values_are_refused_before_allocating(fitted):

@@ -132,3 +132,59 @@ def test_an_improper_posterior_is_refused_with_its_draws():
     assert (
         caught.value.fit.posterior.sizes["chain"] == 4 and not caught.value.fit.attrs["converged"]
     )
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_a_period_search_is_not_fooled_by_aliases(seed):
+    rng = np.random.default_rng(0)
+    times = rng.uniform(0, 1000, 40)
+    y = np.sin(2 * np.pi * 0.237 * times + 1) + 0.5 * rng.normal(size=40)
+    with pm.Model():
+        phase, size = (
+            2 * np.pi * pm.Uniform("frequency", 0.01, 2) * times,
+            pm.Normal("size", 0, 2, shape=2),
+        )
+        pm.Normal("y", size[0] * pt.sin(phase) + size[1] * pt.cos(phase), 0.5, observed=y)
+        assert np.abs(hb.sample(seed=seed).posterior["frequency"] - 0.237).max() < 1e-3
+
+
+def test_countless_equal_peaks_are_refused():
+    with pm.Model(), pytest.raises(hb.ConvergenceError, match="many peaks"):
+        pm.Potential("comb", 50 * pt.cos(pm.Uniform("x", 0, 1e4)))
+        hb.sample(seed=1)
+
+
+def test_an_angle_is_one_peak():
+    with pm.Model():
+        pm.VonMises("angle", 3.1, 20)
+        angle = hb.sample(method="nuts", seed=1).posterior["angle"]
+    assert_moments(np.sin(angle - 3.1), 0)
+
+
+def test_a_start_in_a_negligible_peak_is_refused():
+    with pytest.raises(hb.ConvergenceError, match="start= has trapped"):
+        hb.sample(two_peaks(2, 20.0), method="metropolis", start={"x": -3}, seed=1)
+
+
+def test_a_start_finds_a_support_that_no_search_would():
+    with pm.Model():
+        x = pm.Normal("x", 0, 1000)
+        pm.Uniform("y", x - 0.001, x + 0.001, observed=7)
+        assert_moments(hb.sample(start={"x": 7}, seed=1).posterior["x"], 7, 0.001 / 3**0.5)
+
+
+def test_a_black_box_may_raise_far_from_the_posterior_but_not_within_it():
+    def model(edge):
+        @wrap_py([pt.dscalar], [pt.dscalar])
+        def box(x):
+            if x < edge:
+                raise ValueError("out of my range")
+            return np.array(-0.5 * x**2)
+
+        with pm.Model() as model:
+            pm.Potential("box", box(pm.Uniform("x", -100, 100)))
+        return model
+
+    assert_moments(hb.sample(model(-30), seed=1).posterior["x"], 0, 1)
+    with pytest.raises(ValueError, match="out of my range"):
+        hb.sample(model(-1), seed=1)

@@ -82,3 +82,34 @@ def test_what_cannot_be_done_is_refused_by_name():
             hb.sample(seed=1)
         with pytest.raises(ValueError, match="counts is discrete"):
             hb.sample(method="nuts", seed=1)
+
+
+def test_an_indicator_that_cannot_flip_settles_where_the_mass_is():
+    x = np.linspace(10, 11, 30)
+    y = 2 + 0.08 * (x - 10.5) + 0.01 * np.random.default_rng(0).normal(size=30)
+    powers = np.vander(x, 3, increasing=True)
+    flat, curved = (
+        stats.multivariate_normal(cov=p @ p.T + 1e-4 * np.eye(30)).logpdf(y)
+        for p in (powers[:, :1], powers)
+    )
+    assert curved - flat > 30
+    with pm.Model():
+        on, b = pm.Bernoulli("on", 0.5), pm.Normal("b", shape=3)
+        pm.Normal("y", b[0] + on * (b[1] * x + b[2] * x**2), 0.01, observed=y)
+        assert (hb.sample(seed=1).posterior["on"] == 1).all()
+
+
+def test_an_indicator_that_cannot_flip_between_equal_masses_is_refused():
+    with pm.Model(), pytest.raises(hb.ConvergenceError, match="disagree"):
+        covariance = pm.math.switch(pm.Bernoulli("on", 0.5), 0.999 + 0.001 * np.eye(8), np.eye(8))
+        pm.Potential(
+            "x_given_on", pm.logp(pm.MvNormal.dist(np.zeros(8), covariance), pm.Flat("x", shape=8))
+        )
+        hb.sample(seed=1)
+
+
+def test_a_walk_never_indexes_outside_its_support():
+    with pm.Model():
+        count = pm.Binomial("count", 1 + pm.Bernoulli("extra", 0.5), 0.5)
+        pm.Potential("weight", pm.math.log(pm.math.constant([1.0, 1.0, 5.0])[count]))
+        assert_moments(hb.sample(seed=1).posterior["count"] == 2, 5 / 12)

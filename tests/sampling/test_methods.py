@@ -3,7 +3,7 @@
 import numpy as np
 import pymc as pm
 import pytest
-from reference import assert_moments
+from reference import assert_moments, moments
 from scipy import stats
 
 import hierbayes as hb
@@ -49,7 +49,7 @@ def test_a_conjugate_posterior(method):
         assert_moments(fit.posterior["beta"][..., i], MEAN[i], COVARIANCE[i, i] ** 0.5)
     assert_moments(fit.posterior["rate"], 5 / 4, 5**0.5 / 4)
     assert set(fit.sample_stats.data_vars) == set(STATISTICS)
-    assert np.isfinite(fit.sample_stats[["lp", "acceptance_rate"]].to_dataset().to_array()).all()
+    assert np.isfinite(fit.sample_stats["lp"] + fit.sample_stats["acceptance_rate"]).all()
     assert fit.attrs["converged"] and fit.attrs["seed"] == 1
 
 
@@ -89,16 +89,15 @@ def test_gibbs_draws_a_gaussian_far_outside_its_bounds_exactly():
         assert_moments(fit.posterior["x"][..., i], exact.mean(), exact.std())
 
 
-def test_a_gaussian_step_stays_right_when_the_conditional_is_not_gaussian(monkeypatch):
+@pytest.mark.parametrize(("size", "step"), [(0.003, "IndependentGaussians"), (1, "Slice")])
+def test_a_conditional_that_is_wrongly_taken_for_gaussian(size, step, monkeypatch):
     monkeypatch.setattr("hierbayes.sampling.gibbs.is_gaussian", lambda *_: True)
     with pm.Model():
-        x = pm.Normal("x")
-        pm.Potential("quartic", -(x**4) / 8)
+        pm.Potential("bump", size * pm.math.cos(2 * pm.Normal("x")))
         fit = hb.sample(method="gibbs", seed=1)
-    grid = np.linspace(-6, 6, 2001)
-    assert fit.sample_stats["acceptance_rate"].mean() < 0.95
-    sd = np.average(grid**2, weights=np.exp(-(grid**2) / 2 - grid**4 / 8)) ** 0.5
-    assert_moments(fit.posterior["x"], 0, sd)
+    grid = np.linspace(-8, 8, 2001)
+    assert step in fit.attrs["reason"]
+    assert_moments(fit.posterior["x"], *moments(grid, size * np.cos(2 * grid) - grid**2 / 2))
 
 
 def test_a_users_conditional_holds_a_dependent_variable_still():

@@ -1,6 +1,7 @@
 import _thread
 import multiprocessing
 import os
+import signal
 import subprocess
 import sys
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
@@ -195,3 +196,44 @@ def test_a_model_with_no_valid_point_is_refused():
     with pm.Model(), pytest.raises(ValueError, match="zero or NaN at every starting point"):
         pm.Uniform("y", 0, pm.Beta("top", 1, 1), observed=2)
         hb.sample(seed=1)
+
+
+def test_a_custom_density_is_derived_afresh():
+    offset = [0.0]
+    with pm.Model():
+        pm.CustomDist(
+            "y", pm.Flat("mu"), logp=lambda y, mu: -0.5 * (y - mu + offset[0]) ** 2, observed=0
+        )
+        for offset[0] in (0.0, 3.0):
+            assert_moments(hb.sample(seed=1).posterior["mu"], offset[0], 1)
+
+
+@pytest.mark.parametrize(
+    ("add", "message"),
+    [
+        (lambda: pm.Deterministic("noisy", pm.Normal("x") + pm.Normal.dist()), "itself random"),
+        (lambda: pm.Censored("x", pm.Normal.dist(), lower=0, upper=None), "point mass"),
+    ],
+)
+def test_models_that_would_give_wrong_draws_are_refused(add, message):
+    with pm.Model(), pytest.raises(ValueError, match=message):
+        add()
+        hb.sample(seed=1)
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs POSIX timers")
+@pytest.mark.parametrize("method", ["gibbs", "metropolis"])
+def test_ctrl_c_inside_a_compiled_function(method):
+    hb.sample(line(), method=method, seed=1)
+    earlier = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    try:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 1.0)
+        with pytest.warns(hb.ConvergenceWarning, match="Interrupted"):
+            assert (
+                hb.sample(line(), method=method, draws=10**6, tune=10, seed=1)
+                .posterior["slope"]
+                .size
+            )
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, earlier)

@@ -24,11 +24,12 @@ def discrete_step(target: Target, name: str) -> Block:
             f"{name}: no built-in step keeps the constraints of a multivariate discrete variable. "
             "Give its conditional with Gibbs(conditionals=...), or sum it out of the model."
         )
-    low, high = _support(target, name)
+    low, high = support(target, name)
     return (Enumeration if high - low < _MOST_VALUES else IntegerWalk)(target, name, low, high)
 
 
-def _support(target: Target, name: str) -> tuple[float, float]:
+def support(target: Target, name: str) -> tuple[float, float]:
+    """Return the least and greatest value of any element, where those are known and fixed."""
     op, inputs = target.rvs[name].owner.op, target.rvs[name].owner.inputs
     if isinstance(op, pm.Bernoulli):
         return 0, 1
@@ -100,6 +101,15 @@ class IntegerWalk(_Discrete):
         super().__init__(target, name, low, high)
         self._log_size, self._age = np.zeros(self.groups.shape), 0
 
+    def _is_possible(self, x: np.ndarray, group: np.ndarray, values: np.ndarray) -> np.ndarray:
+        s, rv = self.target.structure, self.target.rvs[self.names[0]]
+        prior = self.target.function(
+            ("prior", rv.name), lambda: program(*s.on_vector([s.terms[s.rvs.index(rv)].ravel()]))
+        )
+        x = x.copy()
+        x[group] = values
+        return prior(x)[0][group - self.index[0]] > -np.inf
+
     def move(self, x: np.ndarray) -> dict[str, Any]:
         jumps = self.rng.standard_normal(self.groups.shape) * np.exp(self._log_size)
         jumps = np.copysign(np.floor(np.abs(jumps)) + 1, jumps)
@@ -107,7 +117,7 @@ class IntegerWalk(_Discrete):
         for k, group in enumerate(self.groups):
             old, new = x[group], x[group] + jumps[k]
             # A value outside the support may be used as an index, so it is never evaluated.
-            new = np.where((new < self.low) | (new > self.high), old, new)
+            new = np.where(self._is_possible(x, group, new), new, old)
             ratio = np.exp(np.minimum(self.logp(x, group, new) - self.logp(x, group, old), 0))
             chances[k] = np.where(new == old, 0.0, ratio)
             x[group] = np.where(self.rng.random(len(group)) < chances[k], new, old)

@@ -1,7 +1,7 @@
 """Exact draws for variables whose conditional distribution is Gaussian.
 
 The mean and precision come from the graph's gradient and curvature. An accept step follows,
-which always accepts if the conditional is Gaussian and keeps the chain correct if it is not.
+which always accepts if the conditional is Gaussian and keeps the chain correct if it is nearly so.
 """
 
 from abc import abstractmethod
@@ -13,18 +13,26 @@ from hierbayes.sampling.steps.block import Block
 from hierbayes.sampling.target import Target
 
 
-class _Conditional(Block):
+class GaussianStep(Block):
+    """It sets ``misfit`` if the conditional turns out to be far from Gaussian.
+
+    The accept step is then not enough: the chain cannot enter where the density is not concave.
+    """
+
+    misfit = False
+
     def move(self, x: np.ndarray) -> dict[str, Any]:
-        old = x[self.index]
+        old, there = x[self.index], 0.0
         try:
             here, forward = self._expand(x)
             new = self._draw(forward)
             there, backward = self._expand(self.moved(x, new))
+            log_ratio = there - here + self._logq(old, backward) - self._logq(new, forward)
         except np.linalg.LinAlgError:
-            return {"acceptance_rate": 0.0}
-        return self.accept(
-            x, new, there - here + self._logq(old, backward) - self._logq(new, forward)
-        )
+            log_ratio = -np.inf
+        # Early in warm-up, a wild start can defeat the arithmetic instead.
+        self.misfit |= not (self.tune or there == -np.inf or abs(log_ratio) < 1)
+        return self.accept(x, new, log_ratio) if log_ratio > -np.inf else {"acceptance_rate": 0.0}
 
     @abstractmethod
     def _expand(self, x: np.ndarray) -> tuple[float, Any]:
@@ -37,7 +45,7 @@ class _Conditional(Block):
     def _logq(self, values: np.ndarray, gaussian: Any) -> float: ...
 
 
-class JointGaussian(_Conditional):
+class JointGaussian(GaussianStep):
     """A small block with a full covariance, and no bounds."""
 
     def _expand(self, x: np.ndarray) -> tuple[float, Any]:
@@ -63,7 +71,7 @@ class JointGaussian(_Conditional):
         return np.log(root.diagonal()).sum() - 0.5 * np.square((values - mean) @ root).sum()
 
 
-class IndependentGaussians(_Conditional):
+class IndependentGaussians(GaussianStep):
     """Any number of conditionally independent elements, each perhaps cut off at its bounds."""
 
     def __init__(self, target: Target, names: list[str], low: np.ndarray, high: np.ndarray) -> None:

@@ -44,6 +44,14 @@ class SweepChain(Chain):
         super().__init__(target, tune, rng)
         self.start, self.sweep = start, Sweep(steps, order, rng)
 
+    def run_without(self, names: list[str], count: int) -> None:
+        """Make warm-up draws with these variables held still, if any step is left to make them."""
+        steps = self.sweep.methods
+        if others := [step for step in steps if not set(names) & set(step.names)]:
+            self.sweep.methods = others
+            self.run(count, lambda _: None)
+            self.sweep.methods = steps
+
     def run(self, count: int, tick: Tick) -> None:
         before = len(self.positions)
         point = as_point(self.target, self.positions[-1] if before else self.start)

@@ -30,9 +30,13 @@ class _UserStep(Block):
 class UserConditional(_UserStep):
     """Take the user's draw from the conditional distribution on trust."""
 
+    def __init__(self, target: Target, key: str | tuple[str, ...], function: Conditional) -> None:
+        self.is_single = isinstance(key, str)
+        super().__init__(target, [key] if isinstance(key, str) else list(key), function)
+
     def move(self, x: np.ndarray) -> dict[str, Any]:
         drawn = self.function(self.target.point(x), self.rng)
-        drawn = [drawn] if len(self.names) == 1 else drawn
+        drawn = [drawn] if self.is_single else drawn
         x[self.index] = self.flatten(dict(zip(self.names, drawn, strict=True)))
         if self.target.logp(x) == -np.inf:
             raise ValueError(

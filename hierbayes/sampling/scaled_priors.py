@@ -1,0 +1,31 @@
+"""Notice when a prior that was meant to be weak is fighting the data."""
+
+import numpy as np
+
+from hierbayes.distributions import likelihoods
+from hierbayes.sampling.chains import Chain
+
+_FAR = 2.5
+
+
+def scaled_prior_faults(chains: list[Chain]) -> list[str]:
+    """Object to each data-scaled prior that the posterior lies far out in.
+
+    Such priors are location-scale distributions, several times wider than the data they saw.
+    """
+    target = chains[0].target
+    scaled = (name for part in likelihoods(target.model).values() for name in part.scaled_priors)
+    if not (rvs := [target.rvs[name] for name in scaled if name in target.rvs]):
+        return []
+
+    def distances() -> list[np.ndarray]:
+        return [abs(rv - rv.owner.inputs[-2]) / rv.owner.inputs[-1] for rv in rvs]
+
+    points = [x for chain in chains for x in chain.positions[[chain.tune, -1]]]
+    nearest = np.min([target.evaluate("scaled priors", distances, x) for x in points], axis=0)
+    return [
+        f"{rv.name} lies {distance:.0f} sd out in its default prior, which is therefore biasing it. "
+        "Give your own with priors=, or build the model afresh if its data have changed."
+        for rv, distance in zip(rvs, nearest, strict=True)
+        if distance > _FAR
+    ]

@@ -40,7 +40,7 @@ def _parser() -> argparse.ArgumentParser:
         "--out",
         type=Path,
         metavar="DIR",
-        help="folder for fit.nc and report.html (default: a new hierbayes_fit, hierbayes_fit_2, ...)",
+        help="folder for fit.nc and report.html (default: a new hierbayes_fit[_N])",
     )
     fit.add_argument("--overwrite", action="store_true", help="replace those files in --out")
     fit.add_argument("--json", action="store_true", help="print the summary as JSON, alone")

@@ -51,8 +51,8 @@ class LinePosterior:
         x_err = 0 * y_err if x_err is None else x_err[0]
         measured = self._get(draws, "measured")[0]
         x, y = measured.T if measured.ndim == 2 else (self._get(draws, "exact_x")[0], measured)
-        units = (self._get(draws, name)[0] for name in ("x_spread", "y_spread"))
-        return x, y, Errors(*units, x_err, y_err, self._get(draws, "corr"))
+        x_unit, y_unit = (self._get(draws, name)[0] for name in ("x_spread", "y_spread"))
+        return x, y, Errors(x_unit, y_unit, x_err, y_err, self._get(draws, "corr"))
 
     def latents(self, draws: Draws, rng: np.random.Generator) -> dict[str, np.ndarray]:
         x, y, errors = self._data(draws)

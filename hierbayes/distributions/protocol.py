@@ -40,6 +40,8 @@ class Sketch:
 class Likelihood(Protocol):
     """One builder's part of a model. It must be immutable and hashable."""
 
+    def __hash__(self) -> int: ...
+
     @property
     def name(self) -> str:
         """The prefix of its variables, or an empty string."""

@@ -48,7 +48,7 @@ class Program:
         """Return the function of the program's inputs for these values of its data."""
         # One memory layout, so that numba compiles one version.
         fixed = [
-            value if hasattr(value, "nnz") else np.require(value, requirements="CW")
+            value if hasattr(value, "nnz") else np.require(value, requirements=["C", "W"])
             for value in self.prepare(*data)
         ]
         run = self.run
@@ -86,7 +86,7 @@ def program(
     prepare, fixed, inputs, outputs = _hoist(inputs, outputs, data)
     key = signature(outputs, [*inputs, *fixed])[0], len(inputs), derive, batched
     if key not in _built:
-        outputs = rewrite_pregrad(outputs)
+        outputs = list(rewrite_pregrad(outputs))
         if derive:
             inputs, outputs = derive(inputs, outputs)
         _built[key] = (_batch if batched else _single)(inputs, outputs, fixed)

@@ -41,8 +41,8 @@ def data_scales(
     advice = f"Give your own with priors= for: {', '.join(defaults)}."
     if defaults and len(x) < _FEWEST_ROWS:
         raise ValueError(
-            f"{x.name or 'x'} and {y.name or 'y'}: {len(x)} row(s) are too few to scale the default "
-            f"priors, which need {_FEWEST_ROWS}. {advice}"
+            f"{x.name or 'x'} and {y.name or 'y'}: {len(x)} row(s) are too few to scale the "
+            f"default priors, which need {_FEWEST_ROWS}. {advice}"
         )
     if {"slope", "x_mean", "x_sd"} & {*defaults} and not np.ptp(x.values):
         raise ValueError(

@@ -92,7 +92,7 @@ def check_population(true_x: Any, x: Measured, model: pm.Model) -> None:
     if true_x.ndim and not x.err.all():
         raise ValueError("true_x: with some exact x values, it must be a scalar .dist().")
     for part in likelihoods(model.root).values():
-        if getattr(part, "true_x", None) and model.root[part.true_x] is true_x:
+        if (name := getattr(part, "true_x", None)) and model.root[name] is true_x:
             earlier = model.root[f"{part.name}::measured" if part.name else "measured"]
             if np.array_equal(earlier.get_value(borrow=True)[:, 0], x.values):
                 raise ValueError(

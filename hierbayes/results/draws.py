@@ -34,8 +34,8 @@ def check_pair(model: pm.Model, fit: xr.DataTree) -> None:
         raise TypeError("Expected a PyMC model and then its fit, as in (model, fit).")
     groups = {"observed_data": find_observations(model), "constant_data": find_constants(model)}
     for group, arrays in groups.items():
-        stored = fit[group].dataset if group in fit else None
-        for name, values in arrays.items() if stored is not None else ():
+        for name, values in arrays.items() if group in fit else ():
+            stored = fit[group].dataset
             if name not in stored or not np.array_equal(np.ravel(values), np.ravel(stored[name])):
                 raise ValueError(f"This fit is not of this model: their {name!r} differ.")
 

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pymc as pm
 import xarray as xr
 
@@ -31,9 +32,9 @@ def report(model: pm.Model, fit: xr.DataTree, path: PathLike) -> Path:
     check_pair(model, fit)
     posterior = fit["posterior"].to_dataset().transpose("chain", "draw", ...)
     variables = {str(name): values.values for name, values in posterior.data_vars.items()}
-    diverging = fit["sample_stats"].get("diverging") if "sample_stats" in fit else None
+    statistics = fit["sample_stats"].to_dataset() if "sample_stats" in fit else xr.Dataset()
     # Judged afresh, because the fit may have been cut since, or come from another sampler.
-    verdict = judge(variables, [], 0 if diverging is None else int(diverging.values.sum()))
+    verdict = judge(variables, [], int(np.sum(statistics.get("diverging", 0))))
     problems = dict.fromkeys([*fit.attrs.get("problems", "").splitlines(), *verdict.problems])
 
     table = summary(fit)

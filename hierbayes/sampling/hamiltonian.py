@@ -1,5 +1,6 @@
 """Hamiltonian Monte Carlo and NUTS, both run by nutpie."""
 
+import ctypes
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -189,6 +190,8 @@ class NutpieChain(Chain):
             return float(value), times(slope, frame)
 
         def first_point(seed: int) -> np.ndarray:
+            # Otherwise Python makes and unmaps a state for nutpie's thread at every gradient.
+            ctypes.pythonapi.PyGILState_Ensure()
             # nutpie asks again if the gradient has a zero.
             return next(tries, 0.1) * np.random.default_rng(seed).standard_normal(dim)
 

@@ -13,7 +13,7 @@ type Component = tuple[float, np.ndarray, np.ndarray, float]
 
 @dataclass(frozen=True)
 class StudentMixture:
-    """Components, each a weight, a mean, a square root of its scale matrix, and degrees of freedom."""
+    """Components: each a weight, a mean, a root of its scale matrix, and degrees of freedom."""
 
     components: list[Component]
 

@@ -155,7 +155,7 @@ def _beyond_a_valley(target: Target, points: np.ndarray, logp: np.ndarray) -> np
 
 
 def _local_bests(points: np.ndarray, logp: np.ndarray, count: int) -> np.ndarray:
-    """Pick the points that beat most of their nearest neighbours: each probably has its own basin."""
+    """Pick the points that beat most of their nearest neighbours: each may have its own basin."""
     from scipy.spatial import KDTree
 
     nearest = KDTree(points).query(points, k=[*range(1, min(_NEIGHBOURS, len(points)) + 1)])[1]

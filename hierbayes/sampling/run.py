@@ -143,7 +143,7 @@ def _is_ctrl_c(error: BaseException | None) -> bool:
 
 
 def _check_count(name: str, value: Any, least: int) -> None:
-    if value is not None and not (isinstance(value, Integral) and value >= least):
+    if value is not None and not (isinstance(value, Integral) and int(value) >= least):
         raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")
 
 

@@ -24,7 +24,7 @@ def scaled_prior_faults(chains: list[Chain]) -> list[str]:
     points = [x for chain in chains for x in chain.positions[[chain.tune, -1]]]
     nearest = np.min([target.evaluate("scaled priors", distances, x) for x in points], axis=0)
     return [
-        f"{rv.name} lies {distance:.0f} sd out in its default prior, which is therefore biasing it. "
+        f"{rv.name} lies {distance:.0f} sd out in its default prior, which therefore biases it. "
         "Give your own with priors=, or build the model afresh if its data have changed."
         for rv, distance in zip(rvs, nearest, strict=True)
         if distance > _FAR

@@ -39,7 +39,7 @@ def as_tensor(variable: Any) -> Variable:
 def structure_of(model: pm.Model, transforms: Transforms) -> tuple["Structure", list[Any]]:
     """Return the model's structure under these replaced transforms, and its data's values."""
     graphs = [*model.basic_RVs, *model.potentials, *model.deterministics]
-    key: list[Hashable] = [len(model.free_RVs), len(model.observed_RVs), len(model.potentials)]
+    key: list[Any] = [len(model.free_RVs), len(model.observed_RVs), len(model.potentials)]
     key += [variable.name for variable in graphs]
     graphs += [model.rvs_to_values[rv] for rv in model.observed_RVs]
     for rv in model.free_RVs:
@@ -82,8 +82,8 @@ class Structure:
         for rv in model.free_RVs:
             if isinstance(rv.owner.op, CensoredRV) and rv.dtype.startswith("float"):
                 raise ValueError(
-                    f"{rv.name}: an unobserved Censored variable has a point mass, which no sampler "
-                    "here can land on. Sample it uncensored, and clip it in a Deterministic."
+                    f"{rv.name}: an unobserved Censored variable has a point mass, which no "
+                    "sampler can land on. Sample it uncensored, and clip it in a Deterministic."
                 )
         self.observed, self.potentials = list(model.observed_RVs), list(model.potentials)
         self.deterministics = list(model.deterministics)

@@ -55,7 +55,8 @@ def test_the_loop_reloads_from_the_disk_cache(tmp_path):
     script = (
         "import numpy as np, pytensor.tensor as pt; from hierbayes.kernels.programs import program;"
         "a, u = pt.dscalar(), pt.dvector();"
-        "f = program([a], [(pt.log(a + u) + a * u).sum()], [u], batched=True).bind([np.ones(6000)]);"
+        "f = program([a], [(pt.log(a + u) + a * u).sum()], [u], batched=True)"
+        ".bind([np.ones(6000)]);"
         "print(f(np.ones(1))[0][0])"
     )
     env = os.environ | {"PYTENSOR_FLAGS": f"base_compiledir={tmp_path}"}

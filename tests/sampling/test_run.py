@@ -98,7 +98,8 @@ import hierbayes as hb, numpy as np
 x, y = np.random.default_rng(0).normal(size=(2, 12_000))
 model = hb.regression(hb.Measured(x, 0.1), hb.Measured(x + y, 0.1))
 for method in ("auto", "nuts"):
-    print(hb.sample(model, method=method, draws=50, tune=60, seed=1).posterior["slope"].values.tolist())
+    fit = hb.sample(model, method=method, draws=50, tune=60, seed=1)
+    print(fit.posterior["slope"].values.tolist())
 """
     run = [sys.executable, "-W", "ignore", "-c", script]
     assert subprocess.check_output([*run, "1"]) == subprocess.check_output([*run, "64"])

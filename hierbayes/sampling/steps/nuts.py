@@ -15,7 +15,7 @@ _SHARED_NAMES = ("diverging", "energy", "step_size", "reached_max_treedepth")
 
 
 class NutsBlock(Block):
-    """For a large block with gradients. It moves ``z``, where the block is ``origin + scale · z``."""
+    """For a large block with gradients. It moves ``z``; the block is ``origin + scale · z``."""
 
     def __init__(self, target: Target, names: list[str], start: np.ndarray) -> None:
         super().__init__(target, names)

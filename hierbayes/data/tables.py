@@ -16,6 +16,8 @@ import pandas as pd
 _SEPARATORS = ("\t", ";", ",", "|", "&", " ")
 _MISSING = ["", "-", "--", "NA", "N/A", "NaN", "nan", "null"]
 _NUMBER = re.compile(r"[-+−]?(\d+[.,]?\d*|[.,]\d+)([eE][-+−]?\d+)?")
+# A spreadsheet's #N/A, #DIV/0! or #### in the first column is a cell, not a comment.
+_COMMENT = re.compile(r"\s*#(?!N/A|[A-Z/0]+[!?]|#+[,;\t][-\d])")
 _LOOK_AHEAD = 500
 
 
@@ -47,7 +49,7 @@ def read_table(path: str | PathLike[str]) -> pd.DataFrame:
 
 def find_column(table: pd.DataFrame, name: str) -> Any:
     """Return a column with its unit, by its name in any letter case if that is unambiguous."""
-    matches = [c for c in table.columns if c.casefold() == name.strip().casefold()]
+    matches = [column for column in table.columns if _plain(column) == _plain(name)]
     if name in matches or len(matches) == 1:
         name = name if name in matches else matches[0]
         if unit := table.attrs.get("units", {}).get(name):
@@ -59,6 +61,10 @@ def find_column(table: pd.DataFrame, name: str) -> Any:
     raise ValueError(f"No column is called {name!r}. Did you mean: {', '.join(near)}?")
 
 
+def _plain(name: str) -> str:
+    return name.strip().casefold().replace(" ", "_")
+
+
 def _cells(line: str, separator: str) -> list[str]:
     line = line.strip().replace("\t", " ") if separator == " " else line
     row = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
@@ -66,7 +72,7 @@ def _cells(line: str, separator: str) -> list[str]:
 
 
 def _is_content(line: str) -> bool:
-    return bool(line.strip(' \t;,|"')) and not line.lstrip().startswith("#")
+    return bool(line.strip(' \t;,|"')) and not _COMMENT.match(line)
 
 
 def _numbers(cells: list[str]) -> int:
@@ -92,7 +98,7 @@ def _parse(text: str) -> pd.DataFrame:
             raise ValueError(f"line {i + 1} has {width} cells, but the header has {len(names)}.")
     if body and not _numbers(_cells(lines[body[0]], separator)[:1]):
         for i, line in enumerate(lines[header + 1 :], header + 1):
-            if re.match(r"#\w", line) and len(_cells(line, separator)) == len(names):
+            if _COMMENT.match(line) and re.match(r"#\w", line) and len(_cells(line, separator)) == len(names):
                 raise ValueError(
                     f"line {i + 1} could be a comment, or a row whose name starts with #. "
                     "Put the name in quotes, or a space after the #."

@@ -77,3 +77,11 @@ def test_columns_are_found_in_any_case_or_suggested():
     assert find_column(table, " X_Err").name == "x_err"
     with pytest.raises(ValueError, match="Did you mean: y_err"):
         find_column(table, "yerr")
+
+
+@pytest.mark.parametrize("cell", ["#N/A", "#DIV/0!", "#NAME?", "####"])
+def test_a_spreadsheet_error_in_the_first_column_is_not_a_comment(tmp_path, cell):
+    path = tmp_path / "table.csv"
+    path.write_text(f"x,y\n1,2\n{cell},3\n# NOTE! a comment\n4,5\n")
+    with pytest.raises(ValueError, match="x: row 1 has"):
+        hb.Measured(hb.read_table(path)["x"])

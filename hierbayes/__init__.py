@@ -7,11 +7,14 @@ __version__ = "0.1.0"
 
 # Names load on first use, so that `hierbayes --help` does not wait for PyMC.
 _HOMES = {
+    "Completeness": "models",
     "ConvergenceError": "sampling",
     "ConvergenceWarning": "sampling",
     "Measured": "data",
+    "Threshold": "models",
     "latents": "results",
     "load": "results",
+    "population": "models",
     "predict": "results",
     "read_table": "data",
     "regression": "models",
@@ -24,7 +27,7 @@ __all__ = list(_HOMES)
 
 if TYPE_CHECKING:
     from hierbayes.data import Measured, read_table
-    from hierbayes.models import regression
+    from hierbayes.models import Completeness, Threshold, population, regression
     from hierbayes.results import latents, load, predict, report, save, summary
     from hierbayes.sampling import ConvergenceError, ConvergenceWarning, sample
 

@@ -14,6 +14,15 @@ import hierbayes as hb
 _BAD_INPUT, _NOT_CONVERGED, _INTERRUPTED = 2, 3, 130
 _NUMBER = re.compile(r"-?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _FILES = ("fit.nc", "report.html")
+_COLUMNS = {
+    "--y-err": "the 1-sigma error of y, or a number (default: exact)",
+    "--corr": "correlation of the x and y errors, or a number",
+    "--upper-limit": "true or 1 where y is an upper limit",
+    "--lower-limit": "true or 1 where y is a lower limit",
+    "--groups": "labels of groups, which get pooled intercepts and their own populations of x",
+    "--y-min": "only objects measured above this entered the table: a column or a number",
+    "--y-max": "only objects measured below this entered the table: a column or a number",
+}
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -24,14 +33,15 @@ def _parser() -> argparse.ArgumentParser:
         "fit", help=about, description=about, allow_abbrev=False
     )
     fit.add_argument("table", type=Path, help="a text or FITS table with named columns")
-    for axis in "xy":
-        fit.add_argument(f"--{axis}", required=True, metavar="COLUMN", help=f"measured {axis}")
-        fit.add_argument(
-            f"--{axis}-err",
-            metavar="COLUMN",
-            help=f"1-sigma error of {axis}, or one number (default: exact)",
-        )
-    fit.add_argument("--corr", metavar="COLUMN", help="correlation of the x and y errors")
+    several = {"nargs": "+", "action": "extend", "metavar": "COLUMN"}
+    fit.add_argument("--x", required=True, help="one or more predictors", **several)  # type: ignore[arg-type]
+    fit.add_argument(
+        "--x-err", help="the 1-sigma error of each, or a number (default: exact)", **several
+    )  # type: ignore[arg-type]
+    fit.add_argument("--y", required=True, metavar="COLUMN", help="measured y")
+    for flag, meaning in _COLUMNS.items():
+        fit.add_argument(flag, metavar="COLUMN", help=meaning)
+    fit.add_argument("--outliers", action="store_true", help="allow for rows that are off the line")
     fit.add_argument(
         "--method", default="auto", choices=["auto", "metropolis", "gibbs", "hmc", "nuts"]
     )
@@ -80,31 +90,50 @@ def _new_folder() -> Path:
     return folder
 
 
-def _column_or_number(table: Any, name: str | None) -> Any:
+def _model(table: Any, options: argparse.Namespace) -> Any:
     from hierbayes.data.tables import find_column
 
-    if name is None:
-        return None
-    return (
-        float(name) if name not in table and _NUMBER.fullmatch(name) else find_column(table, name)
+    def column(name: str | None) -> Any:
+        return None if name is None else find_column(table, name)
+
+    def or_number(name: str | None) -> Any:
+        return (
+            float(name) if name and name not in table and _NUMBER.fullmatch(name) else column(name)
+        )
+
+    errors = options.x_err or [None] * len(options.x)
+    if len(errors) != len(options.x):
+        raise ValueError(f"--x-err needs {len(options.x)} values, one for each --x. 0 means exact.")
+    x = [
+        hb.Measured(column(name), or_number(err))
+        for name, err in zip(options.x, errors, strict=True)
+    ]
+    limits = {
+        "upper_limit": column(options.upper_limit),
+        "lower_limit": column(options.lower_limit),
+    }
+    cuts = {"lower": or_number(options.y_min), "upper": or_number(options.y_max)}
+    return hb.regression(
+        x if len(x) > 1 else x[0],
+        hb.Measured(column(options.y), or_number(options.y_err), **limits),
+        corr=or_number(options.corr),
+        scatter="outliers" if options.outliers else "gaussian",
+        groups=column(options.groups),
+        selection=hb.Threshold(**cuts) if options.y_min or options.y_max else None,
     )
 
 
 def _fit(options: argparse.Namespace) -> int:
     if options.out:
         _check_folder(options.out, options.overwrite)
-
-    from hierbayes.data.tables import find_column
-
     table = hb.read_table(options.table)
-    x, y = find_column(table, options.x), find_column(table, options.y)
-    x_err, y_err, corr = (
-        _column_or_number(table, n) for n in (options.x_err, options.y_err, options.corr)
-    )
-    model = hb.regression(hb.Measured(x, x_err), hb.Measured(y, y_err), corr=corr)
+    model = _model(table, options)
 
+    from hierbayes.distributions import likelihoods
     from hierbayes.results.summaries import rounded
 
+    for note in likelihoods(model)[""].notes(model):
+        print(note, file=sys.stderr)
     try:
         fit = hb.sample(model, method=options.method, seed=options.seed)
     except hb.ConvergenceError as error:
@@ -116,12 +145,30 @@ def _fit(options: argparse.Namespace) -> int:
     draws, page = (folder / name for name in _FILES)
     hb.save(fit, draws, overwrite=options.overwrite)
     hb.report(model, fit, page)
+    if options.outliers and fit.attrs["converged"]:
+        doubt = hb.latents(model, fit, draws=50, seed=0)["outlier_probability"].mean(
+            ("chain", "draw")
+        )
+        rows = doubt["row"][doubt > 0.5].values.tolist()
+        print(
+            f"{len(rows)} rows are probably outliers. Counted from 0: {rows[:50]}{' ...' * (len(rows) > 50)}",
+            file=sys.stderr,
+        )
     saved = f"Saved {draws} and {page}."
     if not fit.attrs["converged"]:
         print(f"hierbayes: not converged.\n{fit.attrs['problems']}\n{saved}", file=sys.stderr)
         return _INTERRUPTED if fit.attrs["interrupted"] else _NOT_CONVERGED
 
-    summary = hb.summary(fit)
+    summary = hb.summary(
+        fit,
+        [
+            name
+            for name in fit["posterior"].data_vars
+            if "row" not in str(fit["posterior"][name].dims)
+        ]
+        if options.json
+        else None,
+    )
     print(json.dumps(summary.to_dict("index")) if options.json else rounded(summary).to_string())
     how = f"{len(table)} rows, converged with {fit.attrs['method']}, seed {fit.attrs['seed']}."
     print(f"{how} {saved}", file=sys.stderr)

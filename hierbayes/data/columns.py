@@ -35,11 +35,35 @@ def check_same_order(name: str, index: Any, other_name: str, other: Any) -> None
         )
 
 
-def as_column(column: Any, name: str, *, rows: int | None = None, unit: Any = None) -> np.ndarray:
+def as_flags(column: Any, name: str, rows: int) -> np.ndarray:
+    """Return a column of booleans, from booleans or from 0 and 1."""
+    if column is None:
+        return np.zeros(rows, bool)
+    name, advice = name_of(column, name), "Give a condition, such as table['flag'] == '<'."
+    if np.asarray(column).dtype.kind in "OUST":
+        words = pd.Series(np.ravel(column)).astype(str).str.strip().str.lower()
+        flags = words.map({"true": 1, "false": 0, "1": 1, "0": 0, "1.0": 1, "0.0": 0})
+        refuse_rows(name, flags.isna().to_numpy(), "a flag that is not boolean", column, advice)
+        column = flags.to_numpy().reshape(np.shape(column))
+    flags = as_column(column, name, rows=rows)
+    refuse_rows(name, (flags != 0) & (flags != 1), "a flag that is not 0 or 1", flags, advice)
+    return flags == 1
+
+
+def as_column(
+    column: Any,
+    name: str,
+    *,
+    rows: int | None = None,
+    unit: Any = None,
+    may_lack: Any = False,
+    may_be_infinite: bool = False,
+) -> np.ndarray:
     """Return a read-only, finite, native float64 copy of a column.
 
     With ``rows``, a scalar is repeated and any other length is refused. With an astropy
-    ``unit``, a column that has a unit of its own is converted.
+    ``unit``, a column that has a unit of its own is converted. Where ``may_lack`` is true, NaN and
+    masked values are kept as NaN.
     """
     try:
         array = np.asarray(column)
@@ -53,15 +77,17 @@ def as_column(column: Any, name: str, *, rows: int | None = None, unit: Any = No
         raise ValueError(f"{name}: has {len(array)} rows, but should have {rows}, one per value.")
 
     drop = "Correct or remove such rows: none is dropped for you."
-    if not callable(mask := getattr(column, "mask", False)):
-        refuse_rows(name, np.asarray(mask), "a masked value", None, drop)
+    mask = getattr(column, "mask", False)
+    mask, needed = np.asarray(not callable(mask) and mask), ~np.asarray(may_lack)
+    refuse_rows(name, mask & needed, "a masked value", None, drop)
     array = np.atleast_1d(array)
     if array.dtype.kind in "OUST":
         text = array
         array = pd.to_numeric(pd.Series(text).astype(str), errors="coerce").to_numpy(float)
-        refuse_rows(name, np.isnan(array) & pd.notna(text), "no number", text, drop)
-    array = array.astype(np.float64)
-    refuse_rows(name, ~np.isfinite(array), "a missing or infinite value", array, drop)
+        refuse_rows(name, np.isnan(array) & pd.notna(text) & ~mask, "no number", text, drop)
+    array = np.where(mask, np.nan, array.astype(np.float64))
+    bad = (np.isinf(array) & (not may_be_infinite)) | (np.isnan(array) & needed)
+    refuse_rows(name, bad, "a missing or infinite value", np.broadcast_to(array, bad.shape), drop)
 
     own = getattr(column, "unit", None)
     if own is not None and own != unit and (unit is not None or str(own) == "%"):

@@ -98,7 +98,11 @@ def _parse(text: str) -> pd.DataFrame:
             raise ValueError(f"line {i + 1} has {width} cells, but the header has {len(names)}.")
     if body and not _numbers(_cells(lines[body[0]], separator)[:1]):
         for i, line in enumerate(lines[header + 1 :], header + 1):
-            if _COMMENT.match(line) and re.match(r"#\w", line) and len(_cells(line, separator)) == len(names):
+            if (
+                _COMMENT.match(line)
+                and re.match(r"#\w", line)
+                and len(_cells(line, separator)) == len(names)
+            ):
                 raise ValueError(
                     f"line {i + 1} could be a comment, or a row whose name starts with #. "
                     "Put the name in quotes, or a space after the #."

@@ -23,7 +23,11 @@ def draw_true_values(
         raise ValueError("x: a noisy x cannot be deconvolved under a discrete true_x.")
     grid = pt.vector(shape=(None,))
     try:
-        logp = draws.function([grid], pm.logp(change_dist_size(population, grid.shape), grid))
+        density = pm.logp(change_dist_size(population, grid.shape), grid, warn_rvs=False)
+
+        def logp(points: np.ndarray) -> np.ndarray:
+            return draws.evaluate([density], {grid: points})[0]
+
         logp(np.full((draws.size, _CELLS + 1), x[0]))
     except (NotImplementedError, ValueError, TypeError) as error:
         raise ValueError(

@@ -14,6 +14,9 @@ import pymc as pm
 
 from hierbayes.data import Measured
 
+# Arrays with a leading axis of draws, each with the names of its other axes.
+type Labelled = dict[str, tuple[tuple[str, ...], np.ndarray]]
+
 
 class Draws(Protocol):
     """A model's variables at each posterior draw."""
@@ -24,17 +27,39 @@ class Draws(Protocol):
     def __getitem__(self, name: str) -> np.ndarray:
         """Return any named variable with a leading axis of draws, of length 1 for data."""
 
-    def function(self, inputs: Sequence[Any], output: Any) -> Callable[..., np.ndarray]:
-        """Evaluate an expression of the model and of extra inputs, given one per draw."""
+    def thinned(self, count: int) -> "Draws":
+        """Return about this many of the draws, evenly spaced."""
+
+    def evaluate(self, outputs: Sequence[Any], given: Any = None) -> list[np.ndarray]:
+        """Evaluate expressions of the model, and of other tensors whose values are given per draw."""
+
+    def simulate(
+        self,
+        make: Callable[[Any], Sequence[Any]],
+        rows: int,
+        rng: np.random.Generator,
+        given: Any = None,
+    ) -> list[np.ndarray]:
+        """Evaluate the expressions that ``make`` builds from a `Noise` of this many rows."""
 
 
 @dataclass(frozen=True)
 class Sketch:
-    """Data to plot, and the x values over which to draw the fitted relation."""
+    """One plot: data, and for each draw a fitted curve over ``grid``.
+
+    ``objects`` are new objects about the curve, ``cuts`` are levels of y to mark, and ``doubt`` is
+    each point's probability of being an outlier.
+    """
 
     x: Measured
     y: Measured
     grid: np.ndarray
+    curve: np.ndarray
+    caption: str
+    objects: np.ndarray | None = None
+    cuts: tuple[float, ...] = ()
+    doubt: np.ndarray | None = None
+    is_log: bool = False
 
 
 class Likelihood(Protocol):
@@ -58,13 +83,25 @@ class Likelihood(Protocol):
     def scaled_priors(self) -> tuple[str, ...]:
         """The names of the variables whose priors were scaled from the data."""
 
-    def latents(self, draws: Draws, rng: np.random.Generator) -> dict[str, np.ndarray]:
-        """Draw the true values behind the data, each of shape (draw, row)."""
+    @property
+    def components(self) -> tuple[str, ...]:
+        """The variables whose first axis is a mixture's components. The first one orders them."""
 
-    def predict(self, draws: Draws, x: Measured, rng: np.random.Generator) -> dict[str, np.ndarray]:
-        """Draw new objects at ``x``, each of shape (draw, point)."""
+    def notes(self, model: pm.Model) -> list[str]:
+        """Describe the data as the model reads them, so that a mistake in them shows."""
 
-    def sketch(self, draws: Draws) -> Sketch:
+    def faults(self, draws: Callable[[], Draws]) -> list[str]:
+        """Object if an approximation in the likelihood is not good enough at these draws."""
+
+    def latents(self, draws: Draws, rng: np.random.Generator) -> Labelled:
+        """Draw the true values behind the data."""
+
+    def predict(
+        self, draws: Draws, x: list[Measured], rng: np.random.Generator, groups: Any, parent: bool
+    ) -> Labelled:
+        """Draw new objects at ``x``, along the dimension ``point``."""
+
+    def sketches(self, draws: Draws, rng: np.random.Generator) -> list[Sketch]:
         """Return what to plot."""
 
 

@@ -45,7 +45,7 @@ class Interpreter:
         for node in nodes:
             reads, writes = list(map(slot, node.inputs)), list(map(slot, node.outputs))
             spent = [slots[v] for v in node.inputs if last_use[v] is node and v not in outputs]
-            self._steps.append((_function(node), reads, writes, spent))
+            self._steps.append((function_of(node), reads, writes, spent))
         self._outputs = list(map(slot, outputs))
 
     def __call__(self, *arguments: Any, watch: Callable[[Any], Any] | None = None) -> list[Any]:
@@ -67,22 +67,25 @@ class Interpreter:
         return list(map(read, self._outputs))
 
 
-def _function(node: Apply) -> Callable[..., Any]:
+def function_of(node: Apply) -> Callable[..., Any]:
+    """Return the function that carries out one node."""
     op = getattr(node.op, "scalar_op", None) if isinstance(node.op, Elemwise) else node.op
     if isinstance(op, Composite | OpFromGraph):
         inner = Interpreter(op.fgraph.inputs, op.fgraph.outputs)
         return inner if len(node.outputs) > 1 else lambda *values: inner(*values)[0]
     if isinstance(op, RandomVariable):
         return partial(_draw, op)
-    if isinstance(op, DimShuffle) and not op.drop and list(op.shuffle) == sorted(op.shuffle):
+    if isinstance(op, DimShuffle) and list(op.shuffle) == sorted(op.shuffle):
         index = (*(None if axis == "x" else slice(None) for axis in op.new_order), ...)
+        if op.drop:
+            return lambda value: np.squeeze(value, tuple(op.drop))[index]
         return lambda value: np.asarray(value)[index]
     if isinstance(op, Subtensor):
         return lambda value, *indices: value[unflatten_index_variables(indices, op.idx_list)]
-    return array_function(op, node) or _perform(node)
+    return _array_function(op, node) or _perform(node)
 
 
-def array_function(op: Any, node: Apply) -> Callable[..., Any] | None:
+def _array_function(op: Any, node: Apply) -> Callable[..., Any] | None:
     """Return the NumPy function that applies a scalar Op to whole arrays, if there is one."""
     if not isinstance(op, ScalarOp) or len(node.outputs) > 1:
         return None

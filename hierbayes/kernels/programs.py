@@ -1,7 +1,10 @@
 """Functions made from graphs: built once for a structure, then bound to any data."""
 
+from collections import deque
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +17,7 @@ from pytensor.compile import SharedVariable
 from pytensor.compile.mode import NUMBA, Mode
 from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.fg import FunctionGraph
-from pytensor.graph.replace import clone_replace, vectorize_graph
+from pytensor.graph.replace import _vectorize_node, clone_replace, vectorize_graph
 from pytensor.graph.rewriting.basic import in2out
 from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import ancestors, graph_inputs, toposort
@@ -24,13 +27,14 @@ from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.rewriting.basic import local_tensor_scalar_tensor
 from pytensor.tensor.rewriting.math import local_pow_specialize
+from pytensor.tensor.special import LogSumExp
 from pytensor.xtensor.type import XTensorType
 
+from hierbayes.kernels.fusion import fuse_row_sums
 from hierbayes.kernels.interpreter import Interpreter
-from hierbayes.kernels.row_sum import fuse_row_sums
 from hierbayes.kernels.signature import is_foreign, signature
+from hierbayes.kernels.small_graphs import SmallFunction
 
-type Graph = tuple[list[Variable], list[Variable]]
 type Function = Callable[..., Sequence[np.ndarray]]
 
 _built: LRUCache = LRUCache(maxsize=256)
@@ -42,7 +46,7 @@ class Program:
     """A graph in two parts: what depends on the data alone runs once, in `bind`."""
 
     prepare: Function
-    run: Function
+    run: Callable[..., Function]
 
     def bind(self, data: Sequence[Any]) -> Function:
         """Return the function of the program's inputs for these values of its data."""
@@ -51,8 +55,11 @@ class Program:
             value if hasattr(value, "nnz") else np.require(value, requirements=["C", "W"])
             for value in self.prepare(*data)
         ]
-        run = self.run
-        return lambda *inputs: run(*inputs, *fixed)
+        return self.run(fixed)
+
+
+def _bound(function: Function, fixed: list[Any]) -> Function:
+    return lambda *inputs: function(*inputs, *fixed)
 
 
 def interpret(
@@ -60,7 +67,7 @@ def interpret(
 ) -> Program:
     """Make a program for a graph that runs too seldom to repay rewriting or compiling."""
     prepare, fixed, inputs, outputs = _hoist(inputs, outputs, data)
-    return Program(prepare, _interpreter([*inputs, *fixed], outputs))
+    return Program(prepare, partial(_bound, _interpreter([*inputs, *fixed], outputs)))
 
 
 def program(
@@ -68,8 +75,9 @@ def program(
     outputs: Sequence[Variable],
     data: Sequence[Variable],
     *,
-    derive: Callable[[list[Variable], list[Variable]], Graph] | None = None,
+    order: int = 0,
     batched: bool = False,
+    as_is: bool = False,
 ) -> Program:
     """Make a fast program, or find the one made earlier for the same structure.
 
@@ -77,20 +85,49 @@ def program(
     ----------
     inputs, outputs, data
         The graph. ``data`` are the variables whose values `Program.bind` is given.
-    derive
-        Makes the final graph, such as a gradient, from the numerically stabilised one.
+    order
+        1 adds the gradient of the one output by the one input. 2 also adds an input, and the
+        product of the Hessian with it.
     batched
         Give every input and output a leading batch axis. Batches run on NumPy. Single points
         are compiled, unless the graph calls a user's Python.
+    as_is
+        Leave out the rewrites that stabilise a graph, which are slow on a large one.
     """
     prepare, fixed, inputs, outputs = _hoist(inputs, outputs, data)
-    key = signature(outputs, [*inputs, *fixed])[0], len(inputs), derive, batched
+    key = signature(outputs, [*inputs, *fixed])[0], len(inputs), order, batched, as_is
     if key not in _built:
-        outputs = list(rewrite_pregrad(outputs))
-        if derive:
-            inputs, outputs = derive(inputs, outputs)
-        _built[key] = (_batch if batched else _single)(inputs, outputs, fixed)
-    return Program(prepare, _built[key])
+        inputs, outputs = (
+            (inputs, outputs) if as_is else _rewritten(inputs, outputs, fixed, order, batched)
+        )
+        # Fusing adds work on the data alone.
+        arrange, fixed, inputs, outputs = _hoist(inputs, outputs, fixed, constants=False)
+        run = (
+            partial(_bound, _batch(inputs, outputs, fixed))
+            if batched
+            else _point(inputs, outputs, fixed, order)
+        )
+        _built[key] = Program(arrange, run)
+    fast = _built[key]
+    return Program(lambda *values: fast.prepare(*prepare(*values)), fast.run)
+
+
+def _rewritten(
+    inputs: list[Variable], outputs: list[Variable], data: list[Variable], order: int, batched: bool
+) -> tuple[list[Variable], list[Variable]]:
+    fuse = partial(fuse_row_sums, data=set(data), with_gradient=order > 0)
+    outputs = _without_checks(outputs)
+    outputs = list(rewrite_pregrad(fuse(outputs, marked=True) if order < 2 else outputs))
+    if batched and not any(map(_loops_in_python, toposort(outputs))):
+        outputs = fuse(_without_checks(outputs), marked=False)
+    if order:
+        outputs += [pt.grad(outputs[0], inputs[0], disconnected_inputs="ignore")]
+    if order > 1:
+        inputs = [*inputs, direction := inputs[0].type()]
+        outputs += [
+            pt.grad((outputs[1] * direction).sum(), inputs[0], disconnected_inputs="ignore")
+        ]
+    return inputs, outputs
 
 
 def _interpreter(inputs: list[Variable], outputs: list[Variable]) -> Interpreter:
@@ -107,7 +144,11 @@ def _without_checks(outputs: list[Variable]) -> list[Variable]:
 
 
 def _hoist(
-    inputs: Sequence[Variable], outputs: Sequence[Variable], data: Sequence[Variable]
+    inputs: Sequence[Variable],
+    outputs: Sequence[Variable],
+    data: Sequence[Variable],
+    *,
+    constants: bool = True,
 ) -> tuple[Function, list[Variable], list[Variable], list[Variable]]:
     """Split off all that does not depend on ``inputs``, leaving placeholders in a fresh graph."""
     if any(isinstance(v.type, XTensorType) for v in ancestors(outputs)):
@@ -130,7 +171,11 @@ def _hoist(
     loaded = {*data, *shared}
 
     def holds_data(variable: Variable) -> bool:
-        if isinstance(variable, Constant) and isinstance(variable.type, pt.TensorType):
+        if (
+            constants
+            and isinstance(variable, Constant)
+            and isinstance(variable.type, pt.TensorType)
+        ):
             # Short integer constants are shapes and axes, which rewrites need to see.
             return variable.data.size > (1 if variable.dtype.startswith("float") else 8)
         return variable in loaded
@@ -168,12 +213,46 @@ class _ReleasesGil(NumbaLinker):
         return numba_njit(function.py_func, final_function=True, cache=bool(key), nogil=True)
 
 
+def _point(
+    inputs: list[Variable], outputs: list[Variable], fixed: list[Variable], order: int
+) -> Any:
+    """Return what binds a function of single points: from a tape if it can be, or else by numba."""
+    compiled = cache(lambda: _single(inputs, outputs, fixed))
+
+    made: deque[SmallFunction] = deque(maxlen=8)
+
+    def bind(values: list[Any]) -> Function:
+        data = dict(zip(fixed, values, strict=True))
+        if found := next((function for function in list(made) if function.fits(data)), None):
+            return found.bind(data)
+        if len(inputs) == 1 and len(outputs) == 1 + order:
+            with suppress(NotImplementedError):
+                output = _without_checks(outputs[:1])[0]
+                made.append(found := SmallFunction(inputs[0], output, data, order > 0))
+                return found.bind(data)
+        return _bound(compiled(), values)
+
+    return bind
+
+
 def _single(inputs: list[Variable], outputs: list[Variable], fixed: list[Variable]) -> Function:
     if any(is_foreign(node.op) for node in toposort(outputs)):
         return _interpreter([*inputs, *fixed], outputs)
+    import hierbayes.kernels.row_sum_numba  # noqa: F401
+
     rewrites = NUMBA.provided_optimizer.including("local_check_parameter_to_ninf_switch")
     mode = Mode(_ReleasesGil(), rewrites)
-    return pytensor.function([*inputs, *fixed], outputs, mode, on_unused_input="ignore").vm.jit_fn
+    # With fastmath, code fresh from the compiler rounds differently from code out of its cache.
+    with pytensor.config.change_flags(numba__fastmath=False):
+        compiled = pytensor.function([*inputs, *fixed], outputs, mode, on_unused_input="ignore")
+    return compiled.vm.jit_fn
+
+
+@_vectorize_node.register(LogSumExp)
+def _vectorize_log_sum_exp(op: LogSumExp, node: Apply, batch: Variable) -> list[Variable]:
+    """PyTensor would otherwise loop over the batch."""
+    added = batch.ndim - node.inputs[0].ndim
+    return [pt.logsumexp(batch, axis=tuple(axis + added for axis in op.axis))]
 
 
 def _loops_in_python(node: Apply) -> bool:
@@ -198,8 +277,7 @@ def _batch(inputs: list[Variable], outputs: list[Variable], fixed: list[Variable
         return one_by_one
 
     batches = [pt.tensor(dtype=v.dtype, shape=(None, *v.type.shape)) for v in inputs]
-    fused = fuse_row_sums(_without_checks(outputs), set(fixed))
-    vectorised = vectorize_graph(fused, dict(zip(inputs, batches, strict=True)))
+    vectorised = vectorize_graph(_without_checks(outputs), dict(zip(inputs, batches, strict=True)))
     spread = [
         new if new.ndim > old.ndim else pt.broadcast_to(new, (batches[0].shape[0], *new.shape))
         for old, new in zip(outputs, vectorised, strict=True)

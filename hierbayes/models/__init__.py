@@ -1,5 +1,33 @@
-"""Builders, each of which returns a plain ``pm.Model``."""
+"""Builders, each of which returns a plain ``pm.Model``, and their options."""
 
-from hierbayes.models.regression import regression
+from hierbayes.data import Counts
+from hierbayes.models.catalogues.builder import population
+from hierbayes.models.catalogues.detection import Detection, Injections
+from hierbayes.models.catalogues.objects import Samples
+from hierbayes.models.catalogues.shapes import Bins, LogDensity, PowerLaw, Schechter
+from hierbayes.models.relations.builder import regression
+from hierbayes.models.relations.groups import Groups
+from hierbayes.models.relations.populations import Mixture
+from hierbayes.models.relations.scatter import Orthogonal, Outliers, StudentT, Varying
+from hierbayes.models.selection import Completeness, Threshold
 
-__all__ = ["regression"]
+__all__ = [
+    "Bins",
+    "Completeness",
+    "Counts",
+    "Detection",
+    "Groups",
+    "Injections",
+    "LogDensity",
+    "Mixture",
+    "Orthogonal",
+    "Outliers",
+    "PowerLaw",
+    "Samples",
+    "Schechter",
+    "StudentT",
+    "Threshold",
+    "Varying",
+    "population",
+    "regression",
+]

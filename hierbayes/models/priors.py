@@ -1,7 +1,7 @@
 """Add a parameter to a model from whatever the user gave as its prior."""
 
-from numbers import Real
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 import pymc as pm
@@ -16,6 +16,37 @@ from pytensor.tensor.random.op import RandomVariable
 from hierbayes.distributions.affine import LOCATION_SCALE, Standardised
 
 
+class Parameter(NamedTuple):
+    """What a builder says of one of its parameters.
+
+    Attributes
+    ----------
+    default
+        Adds it with its default prior, given its name and its ``shape`` and ``dims`` as keywords.
+        With None, the user must give a prior, which also sets the shape.
+    bounds
+        The values it can take.
+    serves
+        For a hyperparameter, the parameter whose default prior needs it.
+    is_scaled
+        Whether the default prior is scaled from the data.
+    """
+
+    default: Callable[..., Variable] | None
+    dims: tuple[str, ...] = ()
+    bounds: tuple[float, float] = (-np.inf, np.inf)
+    serves: str | None = None
+    is_scaled: bool = True
+
+
+POSITIVE = (0.0, np.inf)
+
+
+def is_fixed(prior: Any) -> bool:
+    """Whether a prior is a number, or an array of them."""
+    return not isinstance(prior, Variable) and np.asarray(prior).dtype.kind in "fiub"
+
+
 def is_random(value: Any) -> bool:
     """Whether a value comes straight from a PyMC distribution."""
     op = getattr(getattr(value, "owner", None), "op", None)
@@ -28,8 +59,8 @@ def is_distribution(value: Any, model: pm.Model) -> bool:
 
 
 def is_fixed_at_zero(prior: Any) -> bool:
-    """Whether a prior is the number 0."""
-    return isinstance(prior, Real) and prior == 0
+    """Whether a prior is the number 0, or holds one."""
+    return is_fixed(prior) and not np.all(prior)
 
 
 def check_belongs(label: str, value: Variable, model: pm.Model) -> None:
@@ -46,40 +77,59 @@ def check_belongs(label: str, value: Variable, model: pm.Model) -> None:
             )
 
 
-def check_prior(name: str, prior: Any, model: pm.Model, *, positive: bool) -> None:
-    """Refuse a prior that cannot stand for one real parameter."""
-    label = f"priors[{name!r}]"
-    if isinstance(prior, Real):
-        if not np.isfinite(float(prior)) or (positive and prior < 0):
-            need = "finite and not negative" if positive else "finite"
+def check_prior(
+    name: str, prior: Any, model: pm.Model, parameter: Parameter, shape: tuple[int, ...]
+) -> None:
+    """Refuse a prior that cannot stand for this parameter."""
+    label, (low, high) = f"priors[{name!r}]", parameter.bounds
+    if is_fixed(prior):
+        prior = np.asarray(prior, float)
+        if not np.all(np.isfinite(prior) & (prior >= low) & (prior <= high)):
+            need = f" and from {low:g} to {high:g}" if high < np.inf else " and not negative"
+            need = "finite" + need * (low > -np.inf)
             raise ValueError(f"{label}: a fixed value must be {need}, but got {prior}.")
-    elif not isinstance(prior, Variable):
+    elif isinstance(prior, Variable):
+        check_belongs(label, prior, model)
+    else:
         raise ValueError(
             f"{label}: expected a number, a distribution such as pm.Normal.dist(0, 1), or a "
             f"variable of the model, but got {prior!r}."
         )
-    elif prior.ndim:
-        raise ValueError(f"{label}: must be a scalar, but has {prior.ndim} dimension(s).")
-    else:
-        check_belongs(label, prior, model)
+    own = shape_of(prior)
+    if parameter.default and own and own != shape[-len(own) :]:
+        need = f"a scalar, or of shape {shape}" if shape else "a scalar"
+        raise ValueError(f"{label}: must be {need}, but has shape {own}.")
 
 
-def add_parameter(name: str, prior: Any, model: pm.Model, *, positive: bool) -> Variable:
+def shape_of(prior: Any) -> tuple[int, ...]:
+    """Return the shape of an array or a tensor."""
+    if not isinstance(prior, Variable):
+        return np.shape(prior)
+    is_known = None not in prior.type.shape
+    return prior.type.shape if is_known else tuple(prior.shape.eval(mode="FAST_COMPILE").tolist())
+
+
+def add_parameter(
+    name: str, prior: Any, model: pm.Model, bounds: tuple[float, float], shape: tuple, dims: Any
+) -> Variable:
     """Give the model a variable called ``name``: data if fixed, else random or derived."""
-    if isinstance(prior, Real):
-        return pm.Data(name, np.float64(float(prior)), model=model)
+    if is_fixed(prior):
+        values = np.array(np.broadcast_to(prior, shape), float)
+        return pm.Data(name, values, dims=dims, shape=shape, model=model)
     if is_distribution(prior, model):
-        if positive and _default_transform(prior.owner.op, prior) is None:
-            is_flat = isinstance(prior.owner.op, pm.Flat)
-            prior = pm.HalfFlat.dist() if is_flat else pm.Truncated.dist(prior, lower=0)
+        if bounds[0] > -np.inf and _default_transform(prior.owner.op, prior) is None:
+            if not isinstance(prior.owner.op, pm.Flat):
+                prior = pm.Truncated.dist(prior, *(b if abs(b) < np.inf else None for b in bounds))
+            else:
+                prior = pm.HalfFlat.dist() if bounds == POSITIVE else pm.Uniform.dist(*bounds)
         # A fresh node, so that one .dist() can serve several parameters and models.
-        rv = change_dist_size(prior, ())
+        rv = change_dist_size(prior, shape[: len(shape) - prior.owner.op.ndim_supp])
         if isinstance(rv.owner.op, LOCATION_SCALE) and not any(
             map(is_random, ancestors(rv.owner.inputs))
         ):
             # So that pm.sample, whose first steps are near 1, copes with any units.
-            return model.register_rv(rv, name, transform=Standardised(10.0))
-        return model.register_rv(rv, name)
+            return model.register_rv(rv, name, dims=dims, transform=Standardised(10.0))
+        return model.register_rv(rv, name, dims=dims)
     if model.named_vars.get(model.name_for(name)) is prior:
         return prior
-    return pm.Deterministic(name, pt.as_tensor(prior), model=model)
+    return pm.Deterministic(name, pt.broadcast_to(prior, shape), dims=dims, model=model)

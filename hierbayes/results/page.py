@@ -12,8 +12,14 @@ import pymc as pm
 import xarray as xr
 
 from hierbayes.distributions import likelihoods
-from hierbayes.results.draws import check_pair
-from hierbayes.results.plots import plot_autocorrelation, plot_corner, plot_fit, plot_traces
+from hierbayes.results.pairing import check_pair
+from hierbayes.results.plots import (
+    plot_autocorrelation,
+    plot_corner,
+    plot_sketches,
+    plot_traces,
+    sketches,
+)
 from hierbayes.results.priors import describe_priors
 from hierbayes.results.storage import PathLike, replacing
 from hierbayes.results.summaries import rounded, summary
@@ -34,24 +40,32 @@ def report(model: pm.Model, fit: xr.DataTree, path: PathLike) -> Path:
     variables = {str(name): values.values for name, values in posterior.data_vars.items()}
     statistics = fit["sample_stats"].to_dataset() if "sample_stats" in fit else xr.Dataset()
     # Judged afresh, because the fit may have been cut since, or come from another sampler.
-    verdict = judge(variables, [], int(np.sum(statistics.get("diverging", 0))))
+    verdict = judge(model, variables, [], int(np.sum(statistics.get("diverging", 0))))
     problems = dict.fromkeys([*fit.attrs.get("problems", "").splitlines(), *verdict.problems])
 
     table = summary(fit)
     listed = {label.partition("[")[0] for label in table.index}
+    parts = likelihoods(model)
+    panels = {name: sketches(model, fit, name) for name in parts}
     template = Path(__file__).with_name("page.html").read_text(encoding="utf-8")
     page = jinja2.Template(template, autoescape=True).render(
         attrs=fit.attrs,
         sizes=posterior.sizes,
         verdict=verdict,
         problems=problems,
+        caveats=verdict.caveats,
         max_rhat=MAX_RHAT,
         min_ess=MIN_ESS,
         table=rounded(table),
         unlisted=[name for name in variables if name not in listed],
         priors=describe_priors(model),
+        notes=[
+            f"{name}: " * bool(name) + note
+            for name, part in parts.items()
+            for note in part.notes(model)
+        ],
         fits={
-            name: _picture(partial(plot_fit, model, fit, name=name)) for name in likelihoods(model)
+            name: (_picture(partial(plot_sketches, p)), p[0].caption) for name, p in panels.items()
         },
         corner=_picture(partial(plot_corner, fit)),
         traces=_picture(partial(plot_traces, fit)),

@@ -11,8 +11,8 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
-from hierbayes.data import Measured
-from hierbayes.results.draws import PosteriorDraws, find_part
+from hierbayes.distributions import Sketch
+from hierbayes.results.pairing import as_draws, find_part, thinned
 from hierbayes.results.summaries import series
 
 _COLOUR = "#1f5fa8"
@@ -47,35 +47,67 @@ def plot_fit(
 ) -> Any:
     """Plot the data with the median line, its 68% and 95% bands, and the 68% range of objects.
 
-    Above 3,000 rows a random subset is shown, and the legend says so.
+    Above 3,000 rows a random subset is shown, and the legend says so. With several predictors or
+    properties there is a panel for each, and an array of axes is returned.
     """
-    draws, part = PosteriorDraws(model, fit, 2000), find_part(model, name)
-    rng = np.random.default_rng(0)
-    sketch = part.sketch(draws)
-    new = part.predict(draws, Measured(sketch.grid), rng)
-    line = np.percentile(new["line"], [2.5, 16, 50, 84, 97.5], axis=0)
-    objects = np.percentile(new["true_y"], [16, 84], axis=0)
+    return plot_sketches(sketches(model, fit, name), figure=figure)
 
-    ax = _grid(figure, 1, 1, (7.5, 5))[0, 0]
+
+def sketches(model: pm.Model, fit: xr.DataTree, name: str | None) -> list[Sketch]:
+    """Return what one part of a model has to plot."""
+    draws = as_draws(model, thinned(model, fit, 2000))
+    return find_part(model, name).sketches(draws, np.random.default_rng(0))
+
+
+def plot_sketches(panels: list[Sketch], *, figure: Any = None) -> Any:
+    """Draw the panels of `plot_fit`."""
+    size = 7.5, 5 if len(panels) == 1 else 4 * len(panels)
+    axes = _grid(figure, len(panels), 1, size)[:, 0]
+    for ax, sketch in zip(axes, panels, strict=True):
+        _draw_points(ax, sketch)
+        grid, line = sketch.grid, np.percentile(sketch.curve, [2.5, 16, 50, 84, 97.5], axis=0)
+        for low, high, alpha, band in ((0, 4, 0.2, "fit, 95%"), (1, 3, 0.4, "fit, 68%")):
+            ax.fill_between(
+                grid, line[low], line[high], color=_COLOUR, alpha=alpha, lw=0, label=band
+            )
+        ax.plot(grid, line[2], color=_COLOUR, label="median")
+        if sketch.objects is not None:
+            # Each x has its own draws of the scatter, so the raw percentiles are ragged.
+            known = np.isfinite(line[2])
+            edges = np.percentile(sketch.objects[:, known], [16, 84], axis=0) - line[2, known]
+            for edge, text in zip(edges, ("objects, 68%", None), strict=True):
+                smooth = np.polynomial.Polynomial.fit(grid[known], edge, 4)
+                ax.plot(grid, line[2] + smooth(grid), "--", color=_COLOUR, lw=1, label=text)
+        for cut, text in zip(sketch.cuts, ("threshold", None), strict=False):
+            ax.axhline(cut, color="0.3", ls=":", label=text)
+        if sketch.is_log:
+            ax.set_yscale("symlog", linthresh=2, linscale=0.3)
+        ax.set_xlabel(sketch.x.name, parse_math=False)
+        ax.set_ylabel(sketch.y.name, parse_math=False)
+        ax.legend(frameon=False, loc="upper left" if line[2, -1] > line[2, 0] else "upper right")
+    return axes if len(axes) > 1 else axes[0]
+
+
+def _draw_points(ax: Any, sketch: Sketch) -> None:
     x, y, total = sketch.x, sketch.y, len(sketch.x)
-    rows = rng.choice(total, min(total, _MOST_POINTS), replace=False)
-    label = "data" if len(rows) == total else f"{len(rows):,} of {total:,} rows"
-    faint = float(np.clip(8 / len(rows) ** 0.5, 0.1, 1))
+    shown = np.random.default_rng(0).permutation(total) < _MOST_POINTS
+    faint = float(np.clip(8 / shown.sum() ** 0.5, 0.1, 1))
+    rows = shown & ~(x.is_bounded | y.is_bounded)
+    label = "data" if shown.all() else f"{shown.sum():,} of {total:,} rows"
+    errors = ([c.err_minus[rows], c.err_plus[rows]] for c in (y, x))
     style = {"ms": 3, "color": "0.2", "elinewidth": 0.6, "alpha": faint, "zorder": 1}
-    ax.errorbar(x.values[rows], y.values[rows], y.err[rows], x.err[rows], "o", label=label, **style)
-    for low, high, alpha, band in ((0, 4, 0.2, "line, 95%"), (1, 3, 0.4, "line, 68%")):
-        ax.fill_between(
-            sketch.grid, line[low], line[high], color=_COLOUR, alpha=alpha, lw=0, label=band
-        )
-    ax.plot(sketch.grid, line[2], color=_COLOUR, label="median")
-    # Each x has its own draws of the scatter, so the raw percentiles are ragged.
-    for edge, text in zip(objects, ("objects, 68%", None), strict=True):
-        smooth = np.polynomial.Polynomial.fit(sketch.grid, edge - line[2], 4)
-        ax.plot(sketch.grid, line[2] + smooth(sketch.grid), "--", color=_COLOUR, lw=1, label=text)
-    ax.set_xlabel(x.name, parse_math=False)
-    ax.set_ylabel(y.name, parse_math=False)
-    ax.legend(frameon=False, loc="upper left" if line[2, -1] > line[2, 0] else "upper right")
-    return ax
+    ax.errorbar(x.values[rows], y.values[rows], *errors, "o", label=label, **style)
+    marked = [
+        (y.upper_limit, "v", "upper limit"),
+        (y.lower_limit, "^", "lower limit"),
+        (x.upper_limit, "<", "upper limit on x"),
+        (x.lower_limit, ">", "lower limit on x"),
+    ]
+    marked += [] if sketch.doubt is None else [(sketch.doubt > 0.5, "o", "likely outlier")]
+    for flags, marker, label in marked:
+        if (rows := flags & shown).any():
+            colour = "#b3261e" if marker == "o" else "#c76a00"
+            ax.plot(x.values[rows], y.values[rows], marker, color=colour, mfc="none", label=label)
 
 
 def plot_corner(fit: xr.DataTree, names: Sequence[str] | None = None, *, figure: Any = None) -> Any:

@@ -7,7 +7,8 @@ import pymc as pm
 import xarray as xr
 
 from hierbayes.data import Measured
-from hierbayes.results.draws import PosteriorDraws, find_part
+from hierbayes.distributions.protocol import Labelled
+from hierbayes.results.pairing import as_draws, find_part, thinned
 
 _MOST_NUMBERS = 5 * 10**8
 
@@ -34,7 +35,8 @@ def latents(
     Returns
     -------
     xarray.Dataset
-        For a regression, ``true_x`` and ``true_y`` on (chain, draw, row).
+        For a regression, ``true_x`` and ``true_y`` on (chain, draw, row), and with outliers
+        ``outlier_probability``, whose mean is each row's. For a population, ``true_`` and each property.
 
     Examples
     --------
@@ -44,13 +46,10 @@ def latents(
     >>> hb.latents(model, hb.sample(model, seed=1), draws=50)["true_x"].shape
     (4, 50, 200)
     """
-    posterior, part = PosteriorDraws(model, fit, draws), find_part(model, name)
-    dim = part.row_dim
-    rows = int(model.dim_lengths[dim].eval(mode="FAST_COMPILE"))
-    _check_size(posterior, rows)
-    labels = np.arange(rows) if model.coords[dim] is None else list(model.coords[dim])
-    values = part.latents(posterior, np.random.default_rng(seed))
-    return posterior.dataset(values, dim, **{dim: labels})
+    posterior, part = thinned(model, fit, draws), find_part(model, name)
+    _check_size(posterior, int(model.dim_lengths[part.row_dim].eval(mode="FAST_COMPILE")))
+    values = part.latents(as_draws(model, posterior), np.random.default_rng(seed))
+    return _dataset(model, posterior, values)
 
 
 def predict(
@@ -58,6 +57,8 @@ def predict(
     fit: xr.DataTree,
     x: Any,
     *,
+    groups: Any = None,
+    parent: bool = False,
     name: str | None = None,
     draws: int | None = None,
     seed: int | None = None,
@@ -68,6 +69,12 @@ def predict(
     ----------
     x
         Exact values, or a `Measured`. A noisy x is taken to come from the fitted population.
+        For several predictors or properties, a list with one column for each.
+    groups
+        The new objects' group, or a label for each.
+    parent
+        Ignore the selection. By default, objects are those that would enter the catalogue, with its
+        median error in y and its median thresholds.
     name, draws
         As for `latents`.
 
@@ -75,7 +82,8 @@ def predict(
     -------
     xarray.Dataset
         On (chain, draw, point): ``line``, the relation at the true x, whose spread is the band;
-        ``true_y``, a new object with its intrinsic scatter; and ``true_x``.
+        ``true_y``, a new object with its intrinsic scatter; and ``true_x``. For a population,
+        ``rate_density``, which is always that of the parent.
 
     Examples
     --------
@@ -86,17 +94,34 @@ def predict(
     >>> new["line"].median(("chain", "draw")).values.round()
     array([1., 3.])
     """
-    posterior, part = PosteriorDraws(model, fit, draws), find_part(model, name)
-    x = x if isinstance(x, Measured) else Measured(x, name="x")
-    _check_size(posterior, len(x))
-    values = part.predict(posterior, x, np.random.default_rng(seed))
-    return posterior.dataset(values, "point", x=("point", x.values.copy()))
+    posterior, part = thinned(model, fit, draws), find_part(model, name)
+    is_list = isinstance(x, list | tuple) and any(isinstance(c, Measured) or np.ndim(c) for c in x)
+    columns = [
+        c if isinstance(c, Measured) else Measured(c, name="x") for c in (x if is_list else [x])
+    ]
+    _check_size(posterior, len(columns[0]))
+    values = part.predict(
+        as_draws(model, posterior), columns, np.random.default_rng(seed), groups, parent
+    )
+    found = _dataset(model, posterior, values)
+    return found if is_list else found.assign_coords(x=("point", columns[0].values.copy()))
 
 
-def _check_size(posterior: PosteriorDraws, rows: int) -> None:
-    if posterior.size * rows > _MOST_NUMBERS:
-        most = _MOST_NUMBERS // (rows * posterior.posterior.sizes["chain"])
+def _dataset(model: pm.Model, posterior: xr.Dataset, values: Labelled) -> xr.Dataset:
+    lead = {name: posterior[name].values for name in ("chain", "draw")}
+    shape = len(lead["chain"]), len(lead["draw"])
+    found = xr.Dataset(
+        {n: ((*lead, *dims), v.reshape(*shape, *v.shape[1:])) for n, (dims, v) in values.items()},
+        lead,
+    )
+    own = {dim: size for dim, size in found.sizes.items() if dim in model.coords and dim != "point"}
+    return found.assign_coords({dim: list(model.coords[dim] or range(n)) for dim, n in own.items()})
+
+
+def _check_size(posterior: xr.Dataset, rows: int) -> None:
+    chains = posterior.sizes["chain"]
+    if (size := chains * posterior.sizes["draw"]) * rows > _MOST_NUMBERS:
         raise ValueError(
-            f"{posterior.size} draws of {rows} rows would take {posterior.size * rows * 8e-9:.0f} "
-            f"GB for each variable. Pass draws={most} or fewer."
+            f"{size} draws of {rows} rows would take {size * rows * 8e-9:.0f} GB for each variable. "
+            f"Pass draws={_MOST_NUMBERS // (rows * chains)} or fewer."
         )

@@ -152,6 +152,8 @@ class Setup:
             ]
         # An irregular peak may be a climb that stalled on a ridge. R-hat judges those.
         peaks = [peak for peak in holding(self.peaks, _MUST_VISIT) if peak.regular]
+        differ = self.target.sorter.differ
+        peaks[1:] = [p for p in peaks[1:] if differ(p.position, peaks[0].position, peaks[0].widths)]
         for chain in chains if len(peaks) > 1 else []:
             if not all(0 < self._share_beyond(chain, peaks[0], peak) < 1 for peak in peaks[1:]):
                 return [
@@ -166,6 +168,8 @@ class Setup:
 
     def _share_beyond(self, chain: Chain, main: Peak, other: Peak) -> float:
         """Return the share of a chain's draws that are over halfway from one peak to another."""
-        draws = self.target.from_other(chain.target, chain.positions[chain.tune :])
+        draws = self.target.sorter(
+            self.target.from_other(chain.target, chain.positions[chain.tune :])
+        )
         axis = main.whiten(other.position)
         return float(np.mean(main.whiten(draws) @ axis > axis @ axis / 2))

@@ -8,6 +8,9 @@ from hierbayes.sampling.hamiltonian import NUTS
 from hierbayes.sampling.independent import independent_attempt
 from hierbayes.sampling.peaks import FEW_DIMENSIONS, FEW_WITHOUT_GRADIENTS
 
+# Beyond this dimension, even slight departures from a Gaussian add up to uneven weights.
+_LARGEST_FITTED = 40
+
 
 class Auto:
     """Try the cheapest method that suits the model, then sturdier ones."""
@@ -20,6 +23,8 @@ class Auto:
 
         why = f"{target.dim} continuous parameter{'s' * (target.dim > 1)}"
         is_small = target.dim <= FEW_DIMENSIONS or (setup.peaks and not target.gradient)
+        if setup.peaks and setup.peaks[0].regular and target.dim <= _LARGEST_FITTED:
+            is_small = is_small or setup.peaks[0].frame.ndim == 2
         if setup.has_several_peaks and setup.peaks[1].regular and setup.peaks[1].frame.ndim == 2:
             why, is_small = f"{why} with several peaks", True
         elif setup.funnels:

@@ -4,7 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
+import pymc as pm
 import xarray as xr
+
+from hierbayes.sampling.labels import component_variables
 
 MAX_RHAT = 1.01
 MIN_ESS = 400
@@ -27,13 +30,16 @@ class ConvergenceWarning(UserWarning):
 class Verdict:
     """The worst diagnostics over all variables.
 
-    ``faults`` are the problems that a longer run would not cure, each with its advice.
+    ``faults`` are the problems that a longer run would not cure, each with its advice. It is
+    hopeless if the fault is in the likelihood itself, which no other method would cure.
     """
 
     rhat: tuple[float, str] = (1.0, "")
     ess: tuple[float, str] = (np.inf, "")
     divergences: int = 0
     faults: list[str] = field(default_factory=list)
+    is_hopeless: bool = False
+    caveats: list[str] = field(default_factory=list)
 
     @property
     def is_sound(self) -> bool:
@@ -69,8 +75,26 @@ class Verdict:
         return problems
 
 
-def judge(variables: Mapping[str, np.ndarray], must_move: list[str], divergences: int) -> Verdict:
-    """Check arrays of shape (chain, draw, ...). Those in ``must_move`` may not be constant."""
+def judge(
+    model: pm.Model, variables: Mapping[str, np.ndarray], must_move: list[str], divergences: int
+) -> Verdict:
+    """Check arrays of shape (chain, draw, ...). Those in ``must_move`` may not be constant.
+
+    A mixture with a spare component can describe one population in several ways, between which
+    chains seldom move. That does no harm if they agree on everything else.
+    """
+    apart = component_variables(model)
+    verdict = _judge({n: v for n, v in variables.items() if n not in apart}, must_move, divergences)
+    own = {name: values for name, values in variables.items() if name in apart}
+    if own and _judge(own, [], 0).shortfall > 1:
+        verdict.caveats.append(
+            f"The mixture's separate components ({', '.join(own)}) have not converged, so do not "
+            "quote them. The rest of the fit does not depend on that. If they matter, try fewer."
+        )
+    return verdict
+
+
+def _judge(variables: Mapping[str, np.ndarray], must_move: list[str], divergences: int) -> Verdict:
     verdict = Verdict(divergences=divergences)
     chains, draws = next(iter(variables.values())).shape[:2]
     if draws < 8:

@@ -1,12 +1,9 @@
 """Run chains here, on threads, or on a user's executor, with the same draws each way."""
 
 import os
-import sys
 import threading
-import time
-from collections.abc import Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager
 from functools import cache
 from typing import Any
 
@@ -14,6 +11,7 @@ import cloudpickle
 from threadpoolctl import ThreadpoolController
 
 from hierbayes.sampling.chains import Chain, Tick
+from hierbayes.sampling.progress import progress
 
 
 def one_blas_thread() -> AbstractContextManager[Any]:
@@ -32,7 +30,7 @@ def extend(chains: list[Chain], draws: int, executor: Executor | None, label: st
     """Bring every chain to this length, in place. After Ctrl-C they hold what was finished."""
     total = sum(chain.tune + draws - len(chain.positions) for chain in chains)
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    with _progress(label, total) as tick:
+    with progress(label, total) as tick:
         if executor is not None:
             _elsewhere(chains, draws, executor, tick)
         elif chains[0].parallel and (cores or 1) > 1:
@@ -78,27 +76,3 @@ def _extend_pickled(pickled: bytes, draws: int) -> bytes:
     with one_blas_thread():
         chain.extend_to(draws, lambda _: None)
     return cloudpickle.dumps(chain)
-
-
-@contextmanager
-def _progress(label: str, total: int) -> Iterator[Tick]:
-    """Show a bar on a terminal, once the work has lasted a second."""
-    if not (sys.stderr and sys.stderr.isatty()):
-        yield lambda _: None
-        return
-    from rich.console import Console
-    from rich.progress import Progress
-
-    bar = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
-    task, due = bar.add_task(label, total=total), time.monotonic() + 1
-
-    def tick(count: int) -> None:
-        bar.advance(task, count)
-        if time.monotonic() > due:
-            bar.start()
-
-    try:
-        yield tick
-    finally:
-        if bar.live.is_started:
-            bar.stop()

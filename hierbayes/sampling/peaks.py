@@ -167,6 +167,8 @@ def _separate(target: Target, ends: list[Peak]) -> list[Peak]:
     """Keep each end that a valley divides from every higher one."""
     kept: list[Peak] = []
     for end in sorted(ends, key=lambda peak: -peak.logp):
+        (order,) = target.sorter.order(end.position[None])
+        end = replace(end, position=end.position[order], frame=end.frame[order])
         if not kept or _is_apart(target, end, kept):
             kept.append(end)
     return kept

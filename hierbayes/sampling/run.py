@@ -11,10 +11,12 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
+from hierbayes.distributions import likelihoods
 from hierbayes.sampling.attempts import Attempt, Method, Setup
 from hierbayes.sampling.auto import Auto
 from hierbayes.sampling.chains import STATISTICS, Chain
 from hierbayes.sampling.convergence import ConvergenceError, ConvergenceWarning, judge
+from hierbayes.sampling.draws import PosteriorDraws
 from hierbayes.sampling.executors import extend, one_blas_thread
 from hierbayes.sampling.gibbs import Gibbs
 from hierbayes.sampling.hamiltonian import HMC, NUTS
@@ -30,6 +32,7 @@ _METHODS: dict[str, Method] = {
     "nuts": NUTS(),
 }
 _FIRST_DRAWS = 1000
+_CHECKED_DRAWS = 100
 # A run is not extended beyond 2 GB of draws.
 _MOST_NUMBERS = 2**28
 
@@ -114,7 +117,7 @@ def sample(
                 _run(attempt, setup, draws, executor)
                 # At a fixed length, only "auto" tries again, and not for mere shortness.
                 is_final = draws and (attempt.verdict.is_sound or not isinstance(chosen, Auto))
-                if is_final or not attempt.verdict.problems:
+                if is_final or attempt.verdict.is_hopeless or not attempt.verdict.problems:
                     break
         except (KeyboardInterrupt, SystemError) as error:
             history = [a for a in history if any(chain.length for chain in a.chains)]
@@ -125,10 +128,12 @@ def sample(
         fit = _as_fit(history, seed, keep_warmup, interrupted)
 
     advice = "".join(f"\n- {problem}" for problem in history[-1].verdict.problems)
+    for caveat in history[-1].verdict.caveats if not advice else ():
+        warnings.warn(caveat, ConvergenceWarning, stacklevel=2)
     if interrupted:
         size = "{chain} chain(s) of {draw} draws".format_map(fit["posterior"].sizes)
         warnings.warn(f"Interrupted: keeping {size}.{advice}", ConvergenceWarning, stacklevel=2)
-    elif advice and draws:
+    elif advice and draws and not history[-1].verdict.is_hopeless:
         warnings.warn(f"These draws have not converged.{advice}", ConvergenceWarning, stacklevel=2)
     elif advice:
         raise ConvergenceError(f"Sampling did not converge. The draws are in .fit.{advice}", fit)
@@ -172,10 +177,17 @@ def _assess(attempt: Attempt, setup: Setup) -> None:
     attempt.variables, statistics = _gather(chains, chains[0].tune, length)
     target = chains[0].target
     must_move = [name for name in target.rvs if name not in target.discrete]
-    attempt.verdict = judge(attempt.variables, must_move, int(statistics["diverging"].sum()))
+    attempt.verdict = judge(
+        target.model, attempt.variables, must_move, int(statistics["diverging"].sum())
+    )
     attempt.verdict.faults += (
         attempt.check(chains) or setup.peak_faults(chains) or scaled_prior_faults(chains)
     )
+    draws = PosteriorDraws(target.model, attempt.variables)
+    for part in likelihoods(target.model).values():
+        faults = part.faults(lambda: draws.thinned(_CHECKED_DRAWS))
+        attempt.verdict.faults += faults
+        attempt.verdict.is_hopeless |= bool(faults)
 
 
 def _gather(
@@ -183,7 +195,7 @@ def _gather(
 ) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
     piece = slice(start, start + length)
     positions = np.concatenate([chain.positions[piece] for chain in chains])
-    variables = chains[0].target.variables(positions, derived=True)
+    variables = (target := chains[0].target).variables(target.sorter(positions), derived=True)
     return (
         {name: v.reshape(len(chains), length, *v.shape[1:]) for name, v in variables.items()},
         _statistics(chains, piece),
@@ -212,6 +224,7 @@ def _as_fit(history: list[Attempt], seed: int, keep_warmup: bool, interrupted: b
         ),
         "converged": int(not attempt.verdict.problems),
         "problems": "\n".join(attempt.verdict.problems),
+        "caveats": "\n".join(attempt.verdict.caveats),
         "interrupted": int(interrupted),
         # netCDF has no integer wider than 64 bits.
         "seed": seed if seed < 2**63 else str(seed),

@@ -1,6 +1,7 @@
 """Notice when a prior that was meant to be weak is fighting the data."""
 
 import numpy as np
+import pymc as pm
 
 from hierbayes.distributions import likelihoods
 from hierbayes.sampling.chains import Chain
@@ -8,18 +9,26 @@ from hierbayes.sampling.chains import Chain
 _FAR = 2.5
 
 
+def _is_weak(transform: object) -> bool:
+    return getattr(transform, "stretch", None) != 1
+
+
 def scaled_prior_faults(chains: list[Chain]) -> list[str]:
     """Object to each data-scaled prior that the posterior lies far out in.
 
-    Such priors are location-scale distributions, several times wider than the data they saw.
+    The ones meant to be weak are Normal or HalfNormal, and several times wider than the data.
     """
     target = chains[0].target
     scaled = (name for part in likelihoods(target.model).values() for name in part.scaled_priors)
-    if not (rvs := [target.rvs[name] for name in scaled if name in target.rvs]):
+    rvs = [target.rvs[name] for name in scaled if name in target.rvs]
+    rvs = [rv for rv in rvs if isinstance(rv.owner.op, pm.Normal | pm.HalfNormal)]
+    if not (
+        rvs := [rv for rv in rvs if _is_weak(target.model.rvs_to_transforms[target.model[rv.name]])]
+    ):
         return []
 
     def distances() -> list[np.ndarray]:
-        return [abs(rv - rv.owner.inputs[-2]) / rv.owner.inputs[-1] for rv in rvs]
+        return [(abs(rv - rv.owner.inputs[-2]) / rv.owner.inputs[-1]).max() for rv in rvs]
 
     points = [x for chain in chains for x in chain.positions[[chain.tune, -1]]]
     nearest = np.min([target.evaluate("scaled priors", distances, x) for x in points], axis=0)

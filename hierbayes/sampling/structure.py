@@ -148,7 +148,9 @@ class Structure:
         self, expressions: list[Variable]
     ) -> tuple[list[Variable], list[Variable], list[Variable]]:
         """Return the inputs, outputs and data of a program that takes the flat vector."""
-        vector, start, pieces = pt.vector(dtype="float64"), 0, {}
+        shapes = [self.values[rv].type.shape for rv in self.free]
+        size = None if any(None in shape for shape in shapes) else sum(map(prod, shapes))
+        vector, start, pieces = pt.vector(dtype="float64", shape=(size,)), 0, {}
         for rv, given in zip(self.free, self._shapes, strict=True):
             value = self.values[rv]
             shape = [given[i] if n is None else n for i, n in enumerate(value.type.shape)]

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
-import pytensor.tensor as pt
 from pymc.logprob.transforms import CircularTransform
 from pytensor.gradient import NullTypeGradError
 from pytensor.graph.basic import Variable
 
-from hierbayes.kernels.programs import Function, Graph, Program, interpret, program
+from hierbayes.kernels.programs import Function, Program, interpret, program
+from hierbayes.sampling.labels import Sorter
 from hierbayes.sampling.structure import Transforms, structure_of
 
 # With no more numbers than this in a model, its density costs less than a sampler's bookkeeping.
@@ -61,6 +61,11 @@ class Target:
         observed = self.evaluate("observed", lambda: s.observed, self.support_point)
         return self.dim + sum(map(np.size, observed))
 
+    @cached_property
+    def sorter(self) -> Sorter:
+        """It puts each point's mixture components in order."""
+        return Sorter(self)
+
     def index(self, names: list[str]) -> np.ndarray:
         """Return the places of these variables in the vector."""
         return np.r_[(np.empty(0, int), *(self.slices[name] for name in names))]
@@ -77,11 +82,11 @@ class Target:
         s = self.structure
         return self.function(key, lambda: interpret(*s.on_vector(s.with_values(make()))))(x)
 
-    def _density(self, derive: Any = None, *, batched: bool = False) -> Function:
+    def _density(self, order: int = 0, *, batched: bool = False) -> Function:
         s = self.structure
         return self.function(
-            (derive, batched),
-            lambda: program(*s.on_vector([s.logp]), derive=derive, batched=batched),
+            ("density", order, batched),
+            lambda: program(*s.on_vector([s.logp]), order=order, batched=batched),
         )
 
     def logps(self, points: np.ndarray) -> np.ndarray:
@@ -121,25 +126,25 @@ class Target:
 
         return lambda x: remembered(x.tobytes())
 
-    def _derivative(self, derive: Callable[..., Graph]) -> Function | None:
+    def _derivative(self, order: int) -> Function | None:
         def exists() -> bool:
             try:
-                self._density(derive)
+                self._density(order)
             except (NotImplementedError, NullTypeGradError):
                 return False
             return True
 
-        return self._density(derive) if self.structure.once(derive, exists) else None
+        return self._density(order) if self.structure.once(("exists", order), exists) else None
 
     @cached_property
     def gradient(self) -> Any:
         """``x -> (logp, gradient)``, or None if the model has no gradient."""
-        return self._derivative(_gradient)
+        return self._derivative(1)
 
     @cached_property
     def curvature(self) -> Any:
         """``(x, v) -> (logp, gradient, Hessian @ v)``, or None if there is no Hessian."""
-        return self._derivative(_curvature)
+        return self._derivative(2)
 
     def _first_values(self, *, from_prior: bool) -> Callable[[np.random.Generator], Any]:
         made, generators = self.structure.once(
@@ -187,14 +192,3 @@ class Target:
         return (
             points if other.transforms == self.transforms else self.vectors(other.variables(points))
         )
-
-
-def _gradient(inputs: list[Variable], outputs: list[Variable]) -> Graph:
-    return inputs, [*outputs, pt.grad(outputs[0], inputs[0], disconnected_inputs="ignore")]
-
-
-def _curvature(inputs: list[Variable], outputs: list[Variable]) -> Graph:
-    (x,), (logp, gradient) = _gradient(inputs, outputs)
-    direction = x.type()
-    product = pt.grad((gradient * direction).sum(), x, disconnected_inputs="ignore")
-    return [x, direction], [logp, gradient, product]

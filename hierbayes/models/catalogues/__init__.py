@@ -1,0 +1,1 @@
+"""The `population` builder, and its parts."""

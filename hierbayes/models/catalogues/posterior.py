@@ -1,0 +1,177 @@
+"""A population's integrals, and what follows from its fit."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+from pytensor.graph.basic import Variable
+
+from hierbayes.data import Measured
+from hierbayes.distributions.gaussians import log_sum, total
+from hierbayes.distributions.protocol import Draws, Labelled, Sketch
+from hierbayes.models.catalogues.shapes import Shape
+from hierbayes.models.drafts import Scope
+
+_INJECTIONS_PER_OBJECT = 4
+_PLOTTED_BINS = 24
+
+
+@dataclass(frozen=True)
+class PopulationPosterior:
+    """The `Likelihood` of a catalogue.
+
+    Its integrals are sets of points: ``object`` and ``survey``; the same with ``merged_`` before
+    them, if all properties are binned; and with ``rough_``, for a coarser grid to check against.
+    """
+
+    name: str
+    names: frozenset[str]
+    properties: tuple[str, ...]
+    units: tuple[Any, ...]
+    shapes: tuple[Shape, ...]
+    parameters: tuple[str, ...]
+    scaled_priors: tuple[str, ...]
+    has_samples: bool
+    injected: int
+    components = ()
+
+    def _scope(self, model: pm.Model) -> Scope:
+        return Scope(model, self.name, self.names)
+
+    @property
+    def row_dim(self) -> str:
+        return f"{self.name}::row" if self.name else "row"
+
+    def log_shape(self, scope: Scope, values: list[Any]) -> Variable:
+        named = dict(zip(self.properties, values, strict=True))
+        return total(shape.log_density(scope, named) for shape in self.shapes)
+
+    def terms(self, scope: Scope, kind: str, *, is_merged: bool = True) -> Variable:
+        """Return a set's log terms: (point, row) for objects, and (class, point) for the survey."""
+        kind = f"merged_{kind}" if is_merged and f"merged_{kind}_points" in self.names else kind
+        points, weights = scope[f"{kind}_points"], scope[f"{kind}_log_weights"]
+        if kind.endswith("object"):
+            count = len(scope.array(f"{kind}_log_weights"))
+            points = pt.specify_shape(points, (None, count, None))
+            weights = pt.specify_shape(weights, (count, None))
+        return self.log_shape(scope, [points[k] for k in range(len(self.properties))]) + weights
+
+    def log_detected(self, scope: Scope, kind: str = "survey") -> tuple[Variable, Variable]:
+        """Return the log of the detected number per unit rate: for each row, and in all."""
+        terms = self.terms(scope, kind)
+        if scope.array("row_class").any():
+            by_row = pt.logsumexp(terms, axis=1)[scope["row_class"]]
+            # Each class's share of the parent is estimated from its share of the catalogue.
+            return by_row, pt.log(by_row.shape[0]) - pt.logsumexp(-by_row)
+        return (whole := pt.logsumexp(terms)), whole
+
+    def notes(self, model: pm.Model) -> list[str]:
+        scope = self._scope(model)
+        ranges = (
+            "{} from {:g} to {:g}".format(n, *scope.array(f"{n}_bounds")) for n in self.properties
+        )
+        return [
+            f"There are {len(scope.array('row_class'))} objects, with true {', '.join(ranges)}."
+        ]
+
+    def faults(self, draws: Callable[[], Draws]) -> list[str]:
+        scope = self._scope((found := draws()).model)
+        rows, faults = len(scope.array("row_class")), []
+        noise: dict[str, Any] = {}
+        if self.has_samples:
+            noise["samples"] = _variance_of_changes(
+                found, self.terms(scope, "object", is_merged=False)
+            )[0]
+        if self.injected:
+            changes, own = _variance_of_changes(
+                found, self.terms(scope, "survey", is_merged=False).T
+            )
+            noise["injections"] = rows**2 * changes
+            effective = 1 / np.maximum(own - 1 / self.injected, 1e-300).max()
+            if not effective > _INJECTIONS_PER_OBJECT * rows:
+                faults.append(
+                    f"Only {effective:.0f} injections are effective, and {rows} objects need over "
+                    f"{_INJECTIONS_PER_OBJECT * rows}. Make more, from a distribution like the fitted one."
+                )
+        if noise and not (variance := np.quantile(sum(noise.values()), 0.95)) < 1:
+            faults.append(
+                f"Monte Carlo error gives differences of the log likelihood a variance of {variance:.2g}"
+                f", which must be below 1. Use more {max(noise, key=lambda k: noise[k].mean())}."
+            )
+        changes = []
+        if "rough_object_points" in self.names:
+            fine, rough = (log_sum(self.terms(scope, k)).sum() for k in ("object", "rough_object"))
+            changes.append(fine - rough)
+        if "rough_survey_points" in self.names:
+            fine, rough = (self.log_detected(scope, k)[1] for k in ("survey", "rough_survey"))
+            changes.append(rows * (rough - fine))
+        if changes and not (change := np.std(found.evaluate([total(changes)])[0])) < 0.3:
+            faults.append(
+                "The shape or the selection is too sharp for the grids that integrate them: a coarser "
+                f"one changes the log likelihood by ±{change:.2g}. Narrow the bounds, or give the "
+                "selection as a table or as Injections, and wide errors as Samples."
+            )
+        return faults
+
+    def latents(self, draws: Draws, rng: np.random.Generator) -> Labelled:
+        scope = self._scope(draws.model)
+        terms, points = self.terms(scope, "object", is_merged=False), scope.array("object_points")
+
+        def make(noise: Any) -> list[Variable]:
+            mass = pt.exp(terms - terms.max(axis=0)).cumsum(axis=0)
+            return [(mass < noise("uniform") * mass[-1]).sum(axis=0)]
+
+        chosen = draws.simulate(make, points.shape[2], rng)[0].astype(int)
+        return {
+            f"true_{name}": ((self.row_dim,), np.take_along_axis(values, chosen, axis=0))
+            for name, values in zip(self.properties, points, strict=True)
+        }
+
+    def _density(self, draws: Draws, values: list[np.ndarray]) -> np.ndarray:
+        scope = self._scope(draws.model)
+        limits = [scope.array(f"{name}_bounds") for name in self.properties]
+        clipped = [column.clip(*ends) for column, ends in zip(values, limits, strict=True)]
+        log_shape = self.log_shape(scope, [pytensor.shared(column) for column in clipped])
+        (density,) = draws.evaluate([scope["rate"] * pt.exp(log_shape)])
+        return density * np.equal(values, clipped).all(axis=0)
+
+    def predict(
+        self, draws: Draws, x: list[Measured], rng: np.random.Generator, groups: Any, parent: bool
+    ) -> Labelled:
+        is_plain = all(len(c) == len(x[0]) and not (c.err.any() or c.is_bounded.any()) for c in x)
+        if len(x) != len(self.properties) or groups is not None or not is_plain:
+            raise ValueError(
+                f"x: expected exact columns of one length for {self.properties}, and no groups."
+            )
+        values = [column.in_unit(unit).values for column, unit in zip(x, self.units, strict=True)]
+        return {"rate_density": (("point",), self._density(draws, values))}
+
+    def sketches(self, draws: Draws, rng: np.random.Generator) -> list[Sketch]:
+        scope, draws = self._scope(draws.model), draws.thinned(400)
+        law = (rv := scope["catalogue"]).owner.op.law(rv.owner.inputs)
+        measured = draws.model.rvs_to_values[rv].eval(mode="FAST_COMPILE")
+        (mocks,) = draws.simulate(lambda noise: [law.draw(noise)], len(measured), rng)
+        caption = (
+            "The points count the catalogue. The bands hold the counts of catalogues simulated from "
+            "the fit, with its selection and errors."
+        )
+        sketches = []
+        for k, name in enumerate(self.properties):
+            counts, edges = np.histogram(measured[:, k], _PLOTTED_BINS)
+            curve = np.array([np.histogram(mock, edges)[0] for mock in mocks[..., k]])
+            centres = (edges[1:] + edges[:-1]) / 2
+            x, y = Measured(centres, name=name), Measured(counts, name="objects in the bin")
+            sketches.append(Sketch(x, y, centres, curve, caption, is_log=True))
+        return sketches
+
+
+def _variance_of_changes(draws: Draws, terms: Variable) -> list[np.ndarray]:
+    """For Monte Carlo sums over the first axis, return the variance of the change in their summed
+    logs from the posterior's middle to each draw, and the variance of the logs themselves."""
+    shares = pt.exp(terms - pt.logsumexp(terms, axis=0))
+    middle = pytensor.shared(draws.thinned(8).evaluate([shares])[0].mean(axis=0))
+    return draws.evaluate([((shares - middle) ** 2).sum(), (shares**2).sum()])

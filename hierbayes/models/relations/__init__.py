@@ -1,0 +1,1 @@
+"""The `regression` builder, and the independent parts that it puts together."""

@@ -1,0 +1,50 @@
+"""Pair a model with its fit."""
+
+import numpy as np
+import pymc as pm
+import xarray as xr
+from pymc.backends.arviz import find_constants, find_observations
+
+from hierbayes.distributions import Likelihood, likelihoods
+from hierbayes.sampling.draws import PosteriorDraws
+
+
+def find_part(model: pm.Model, name: str | None) -> Likelihood:
+    """Return the named part of a linked model, or its only part."""
+    parts = likelihoods(model)
+    if not parts:
+        raise ValueError("This model has no part made by a builder such as hb.regression.")
+    if name is None and len(parts) == 1:
+        return next(iter(parts.values()))
+    if name not in parts:
+        raise ValueError(f"Choose a part of the model with name=, one of {[*parts]}.")
+    return parts[name]
+
+
+def check_pair(model: pm.Model, fit: xr.DataTree) -> None:
+    """Refuse a fit that was made from other data, or with other fixed parameters."""
+    if not isinstance(model, pm.model.core.BaseModel) or not isinstance(fit, xr.DataTree):
+        raise TypeError("Expected a PyMC model and then its fit, as in (model, fit).")
+    groups = {"observed_data": find_observations(model), "constant_data": find_constants(model)}
+    for group, arrays in groups.items():
+        for name, values in arrays.items() if group in fit else ():
+            stored = fit[group].dataset
+            if name not in stored or not np.array_equal(np.ravel(values), np.ravel(stored[name])):
+                raise ValueError(f"This fit is not of this model: their {name!r} differ.")
+
+
+def thinned(model: pm.Model, fit: xr.DataTree, draws: int | None) -> xr.Dataset:
+    """Return the posterior with at most this many draws per chain, if it is this model's."""
+    check_pair(model, fit)
+    if draws is not None and draws < 1:
+        raise ValueError(f"draws must be at least 1, not {draws}.")
+    posterior = fit["posterior"].to_dataset()
+    length = posterior.sizes["draw"]
+    if draws is not None and draws < length:
+        posterior = posterior.isel(draw=np.arange(draws) * length // draws)
+    return posterior.transpose("chain", "draw", ...)
+
+
+def as_draws(model: pm.Model, posterior: xr.Dataset) -> PosteriorDraws:
+    """Return the draws in the form that a `Likelihood` reads."""
+    return PosteriorDraws(model, {str(name): v.values for name, v in posterior.data_vars.items()})

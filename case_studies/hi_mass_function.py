@@ -33,8 +33,8 @@ print(f"{len(table)} galaxies")
 # ## The model
 #
 # Width is tied to mass, so a galaxy's own flux limit is tied to the very thing being measured.
-# Cutting each galaxy off at the limit for its own width would give $\alpha = -1.54$. The two must be
-# modelled together: a Schechter function in mass, times a Gaussian in log width whose mean rises
+# Cutting each galaxy off at the limit for its own width would give $\alpha = -1.54$. The two must
+# be modelled together: a Schechter function in mass, times a Gaussian in log width that rises
 # with mass. Galaxies are taken to be uniform in space, so the selection is the volume within which
 # one would be seen, from $M = 2.356 \times 10^5 D^2 S$.
 
@@ -83,8 +83,7 @@ plt.show()
 
 # %%
 for name, published in {"alpha": -1.33, "knee": 9.96}.items():
-    print(
-        f"{name}: {summary.loc[name, 'mean']:.3f} ± {summary.loc[name, 'sd']:.3f}, published {published}"
-    )
+    mean, sd = summary.loc[name, ["mean", "sd"]]
+    print(f"{name}: {mean:.3f} ± {sd:.3f}, published {published}")
 assert abs(summary.loc["alpha", "mean"] + 1.334) < 0.25 * 0.013
 assert abs(summary.loc["knee", "mean"] - 9.951) < 0.25 * 0.010

@@ -33,11 +33,11 @@ def _parser() -> argparse.ArgumentParser:
         "fit", help=about, description=about, allow_abbrev=False
     )
     fit.add_argument("table", type=Path, help="a text or FITS table with named columns")
-    several = {"nargs": "+", "action": "extend", "metavar": "COLUMN"}
-    fit.add_argument("--x", required=True, help="one or more predictors", **several)  # type: ignore[arg-type]
+    several: dict[str, Any] = {"nargs": "+", "action": "extend", "metavar": "COLUMN"}
+    fit.add_argument("--x", required=True, help="one or more predictors", **several)
     fit.add_argument(
         "--x-err", help="the 1-sigma error of each, or a number (default: exact)", **several
-    )  # type: ignore[arg-type]
+    )
     fit.add_argument("--y", required=True, metavar="COLUMN", help="measured y")
     for flag, meaning in _COLUMNS.items():
         fit.add_argument(flag, metavar="COLUMN", help=meaning)
@@ -108,6 +108,8 @@ def _model(table: Any, options: argparse.Namespace) -> Any:
         hb.Measured(column(name), or_number(err))
         for name, err in zip(options.x, errors, strict=True)
     ]
+    if options.corr and len(x) > 1:
+        raise ValueError("--corr is for one predictor. For several, use hb.regression in Python.")
     limits = {
         "upper_limit": column(options.upper_limit),
         "lower_limit": column(options.lower_limit),
@@ -150,25 +152,16 @@ def _fit(options: argparse.Namespace) -> int:
             ("chain", "draw")
         )
         rows = doubt["row"][doubt > 0.5].values.tolist()
-        print(
-            f"{len(rows)} rows are probably outliers. Counted from 0: {rows[:50]}{' ...' * (len(rows) > 50)}",
-            file=sys.stderr,
-        )
+        listed = f"{rows[:50]}{' ...' * (len(rows) > 50)}"
+        print(f"{len(rows)} rows are probably outliers. From 0: {listed}", file=sys.stderr)
     saved = f"Saved {draws} and {page}."
     if not fit.attrs["converged"]:
         print(f"hierbayes: not converged.\n{fit.attrs['problems']}\n{saved}", file=sys.stderr)
         return _INTERRUPTED if fit.attrs["interrupted"] else _NOT_CONVERGED
 
-    summary = hb.summary(
-        fit,
-        [
-            name
-            for name in fit["posterior"].data_vars
-            if "row" not in str(fit["posterior"][name].dims)
-        ]
-        if options.json
-        else None,
-    )
+    # Every group is listed, however many there are, but not what is sampled for each row.
+    names = [str(n) for n, v in fit["posterior"].data_vars.items() if "row" not in str(v.dims)]
+    summary = hb.summary(fit, [n for n in names if not n.startswith(("log_", "x_logits"))])
     print(json.dumps(summary.to_dict("index")) if options.json else rounded(summary).to_string())
     how = f"{len(table)} rows, converged with {fit.attrs['method']}, seed {fit.attrs['seed']}."
     print(f"{how} {saved}", file=sys.stderr)

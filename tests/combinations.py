@@ -148,6 +148,9 @@ class Case:
         model = hb.regression(
             x if is_list else x[0], y, priors=fixed | priors, latent=self.latent, **options
         )
+        if has("true_x mixture") and self.selection:
+            # The logits are then shares of the catalogue, and the model works out the parent's.
+            self.weights = model["x_weights"].eval(mode="FAST_COMPILE")
         self.centre = np.atleast_1d(model["x_centre"].get_value())
         if has("row_cov"):
             self.sign = np.sign(model["x0_shared" if is_list else "x_shared"].get_value().sum())
@@ -156,7 +159,8 @@ class Case:
     def true_values(self, row, u, given=None):
         """Return true x and y, as (3, point), and if x is ``given`` its density."""
         has, g, q = self.has, GROUP[row] * self.has("groups"), self.noisy
-        k = (u[0] > self.weights[0]).astype(int)
+        weights = self.weights.reshape(len(self.weights), -1)[:, g * (self.weights.ndim - 1)]
+        k = (u[0] > weights[0]).astype(int)
         mean, sd = self.means, self.sds * self.stretch[g]
         if has("true_x mixture") and has("groups"):
             mean = self.centre[:q] + self.stretch[g] * (mean - self.centre[:q])
@@ -166,7 +170,7 @@ class Case:
         def density(x):
             if has("true_x own"):
                 return stats.logistic(0.3, 0.4).pdf(x).prod(axis=0)
-            parts = zip(self.weights, mean, sd, strict=True)
+            parts = zip(weights, mean, sd, strict=True)
             return sum(
                 w * stats.multivariate_normal(m, corr * np.outer(s, s)).pdf(x.T)
                 for w, m, s in parts

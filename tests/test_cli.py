@@ -3,6 +3,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 
 import hierbayes as hb
@@ -78,3 +80,26 @@ def test_help_loads_no_numerical_library():
     ]
     result = subprocess.run(run, capture_output=True, text=True, check=True)
     assert "--x-err" in result.stdout and "numpy" not in result.stderr
+
+
+def test_several_predictors_limits_groups_outliers_and_a_threshold(capsys):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(500, 2)), columns=["a", "b"])
+    table["field"] = rng.choice(["north", "<b>south"], 500)
+    y = rng.normal(2 * table.a - table.b + (table.field == "north"), 0.5)
+    y[:10] = rng.uniform(8, 14, 10)
+    table = table.assign(y=np.maximum(y, 0), faint=y < 0)[y > -1]
+    table.to_csv("t.csv", index=False)
+    command = (
+        "fit t.csv --x a --x B --x-err 0 0 --y y --y-err 0.1 --upper-limit faint --groups field"
+    )
+    assert main([*command.split(), "--outliers", "--y-min", "-1", "--json", "--seed", "1"]) == 0
+    printed = capsys.readouterr()
+    found = json.loads(printed.out)
+    for name, truth in {"slope[a]": 2, "slope[b]": -1, "intercept[north]": 1}.items():
+        assert abs(found[name]["mean"] - truth) < 3.5 * found[name]["sd"] < 0.3
+    limits = f"{table.faint.sum()} of {len(table)} rows are upper limits on y."
+    assert limits in printed.err and f"{[*range(10)]}" in printed.err
+    page = Path("hierbayes_fit/report.html").read_text()
+    assert limits in page and "<b>south" not in page
+    assert main([*command.split(), "--x", "y"]) == 2 and "needs 3 values" in capsys.readouterr().err

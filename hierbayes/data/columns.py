@@ -35,6 +35,13 @@ def check_same_order(name: str, index: Any, other_name: str, other: Any) -> None
         )
 
 
+def plain(values: Any, name: str) -> Any:
+    """Return values that are about to be used as bare numbers, unless they carry a unit."""
+    if str(getattr(values, "unit", None) or ""):
+        raise ValueError(f"{name}: give plain numbers, in the unit of the data that they go with.")
+    return values
+
+
 def as_flags(column: Any, name: str, rows: int) -> np.ndarray:
     """Return a column of booleans, from booleans or from 0 and 1."""
     if column is None:

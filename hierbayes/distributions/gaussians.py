@@ -14,8 +14,11 @@ import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
 from hierbayes.distributions.laws import Noise, mapped
+from hierbayes.distributions.normal_tails import draw_between
 
 LOG_2PI = np.log(2 * np.pi)
+# A variance, in typical units, that stands in for none at all.
+FLOOR = 1e-24
 # Two terms that are not noise: the mean, and how it moves with a row's unknown measurement.
 MEAN, GAP = "mean", "gap"
 
@@ -36,7 +39,7 @@ class Gaussian:
     terms: Mapping[Hashable, Any]
 
     @classmethod
-    def of(cls, terms: Mapping[Hashable, Any]) -> "Gaussian":
+    def of(cls, terms: Mapping[Any, Any]) -> "Gaussian":
         return cls({key: term for key, term in terms.items() if term is not None})
 
     @property
@@ -76,6 +79,12 @@ def independent(quantities: Iterable[Gaussian], floor: float = 0.0) -> list[tupl
         quantity = quantity.given(found)
         found.append((quantity, total([quantity.covariance(quantity), floor or None])))
     return found
+
+
+def drawn_between(value: Gaussian, sd: Any, low: Any, high: Any, noise: Noise) -> list[Any]:
+    """Draw a value between two bounds, in its sd, and return it as something to condition on."""
+    offset = -sd * draw_between(low, high, noise("uniform"))
+    return [(Gaussian({**value.terms, MEAN: offset}), sd**2)]
 
 
 def log_density(known: list[tuple[Gaussian, Any]], gap: Any = None) -> Any:

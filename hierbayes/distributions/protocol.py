@@ -31,7 +31,7 @@ class Draws(Protocol):
         """Return about this many of the draws, evenly spaced."""
 
     def evaluate(self, outputs: Sequence[Any], given: Any = None) -> list[np.ndarray]:
-        """Evaluate expressions of the model, and of other tensors whose values are given per draw."""
+        """Evaluate expressions of the model, and of other tensors given for each draw."""
 
     def simulate(
         self,

@@ -13,20 +13,18 @@ constrains, or over the rate behind a count.
 """
 
 from functools import cache
-from math import tau
 from typing import Any, NamedTuple
 
 import pytensor.tensor as pt
 from pymc.distributions.dist_math import check_parameters
 from pytensor.graph.basic import Variable
 
-from hierbayes.distributions.counts import count_grid
 from hierbayes.distributions.gaussians import (
-    GAP,
-    LOG_2PI,
+    FLOOR,
     MEAN,
     Gaussian,
     ahead,
+    drawn_between,
     independent,
     log_density,
     log_sum,
@@ -34,11 +32,9 @@ from hierbayes.distributions.gaussians import (
     total,
 )
 from hierbayes.distributions.laws import Noise
-from hierbayes.distributions.normal_tails import draw_between, log_between
+from hierbayes.distributions.normal_tails import log_between
+from hierbayes.distributions.observed import Observed
 from hierbayes.kernels.fusion import as_written
-
-# A variance, in typical units, that stands in for none at all.
-_FLOOR = 1e-24
 
 
 class Objects(NamedTuple):
@@ -82,7 +78,7 @@ class Axis(NamedTuple):
 
 
 class Windows(NamedTuple):
-    """Selection: an object is kept with probability ``Σ weight · P(lower < v + softness·z < upper)``,
+    """An object is selected with chance ``Σ weight · P(lower < v + softness · z < upper)``,
     where v is its true or measured value on one axis."""
 
     axis: int
@@ -138,7 +134,7 @@ class Regression(NamedTuple):
         checks = [pt.all(parameter >= 0) for parameter in self.positive]
         return check_parameters(logp, *checks, msg="scales >= 0") if checks else logp
 
-    def observe(self, columns: tuple[Variable, ...]) -> "Observed":
+    def observe(self, columns: tuple[Variable, ...]) -> Observed:
         """Pair the law with the measurements, filling in those that are sampled."""
         values = [
             column if axis.filled is None else pt.switch(*axis.filled, column)
@@ -167,7 +163,7 @@ class Regression(NamedTuple):
     def error(self, j: int) -> Gaussian:
         """Return measured minus true, in typical units."""
         axis = self.axes[j]
-        terms = {MEAN: None if axis.shift is None else axis.shift / axis.unit}
+        terms: dict[Any, Any] = {MEAN: None if axis.shift is None else axis.shift / axis.unit}
         if axis.err is not None:
             size = axis.err / axis.unit
             terms |= {("error", k): size * share for k, share in enumerate(axis.mix)}
@@ -206,7 +202,7 @@ class Regression(NamedTuple):
         windows, unit = self.windows, self.axes[self.windows.axis].unit
         if windows.softness is not None:
             value = value.plus(Gaussian({"softness": windows.softness / unit}))
-        sd = pt.sqrt(total([value.covariance(value), pt.as_tensor(_FLOOR)]))
+        sd = pt.sqrt(total([value.covariance(value), pt.as_tensor(FLOOR)]))
         low, high = (
             None if edge is None else (edge / unit - value.mean) / sd
             for edge in (windows.lower, windows.upper)
@@ -227,7 +223,7 @@ class Regression(NamedTuple):
         if not x:
             return true, measured, objects.log_weight
         offsets = [Gaussian({MEAN: -v / axis.unit}) for v, axis in zip(x, self.axes, strict=False)]
-        known = independent(map(Gaussian.plus, measured, offsets), _FLOOR)
+        known = independent(map(Gaussian.plus, measured, offsets), FLOOR)
         true, measured = ([value.given(known) for value in side] for side in (true, measured))
         return true, measured, total([objects.log_weight, log_density(known)])
 
@@ -244,7 +240,7 @@ class Regression(NamedTuple):
         return log_sum(self.chances())
 
     def new(self, noise: Noise, x: tuple[Any, ...] = ()) -> tuple[list[Variable], list[Variable]]:
-        """Draw selected objects, with these measured x if given. Return true and measured values."""
+        """Draw selected objects, at measured x if given. Return true and measured values."""
         source, axes, folded = cache(lambda key: noise("normal")), list(self.axes), set()
         for j, axis in enumerate(self.axes):
             if axis.err_plus is not None:
@@ -266,7 +262,7 @@ class Regression(NamedTuple):
 
     def cut(self, value: Gaussian, noise: Noise) -> list[tuple[Gaussian, Any]]:
         """Draw a value inside the window, and return it as something to condition on."""
-        return _drawn(*self.bounds(value), noise)
+        return drawn_between(*self.bounds(value), noise)
 
     def draw(self, noise: Noise) -> Variable:
         measured = self.new(noise)[1]
@@ -274,133 +270,3 @@ class Regression(NamedTuple):
             rate = pt.minimum(self.exposure * pt.exp(measured[-1]), 1e15)
             measured[-1] = noise.poisson(rate).astype("float64")
         return pt.stack(measured, axis=-1) if len(measured) > 1 else measured[0]
-
-
-def _drawn(value: Gaussian, sd: Any, low: Any, high: Any, noise: Noise) -> list[Any]:
-    offset = -sd * draw_between(low, high, noise("uniform"))
-    return [(Gaussian({**value.terms, MEAN: offset}), sd**2)]
-
-
-class Observed(NamedTuple):
-    """A `Regression` with its measurements. ``sides`` is the sign of a lopsided error in y."""
-
-    law: Regression
-    values: tuple[Any, ...]
-    counts: Any
-    sides: Any
-    log_weight: Any
-
-    def _known(self) -> list[tuple[Gaussian, Any]]:
-        """Return what the model expects, less what was measured, as independent quantities."""
-        law = self.law
-        own, places, slopes = law.true(law.objects)
-        misses = []
-        for j, (axis, value) in enumerate(zip(law.axes, self.values, strict=True)):
-            seen = Gaussian.of({MEAN: value / axis.unit, GAP: axis.gap})
-            misses.append(own[j].plus(law.error(j)).plus(seen, -1))
-            if law.has_given_x and j < len(places):
-                # A unit variance stands in for none, and `constant` takes its density out again.
-                misses[j] = misses[j].plus(Gaussian({("given", j): pt.eq(axis.err, 0) * 1.0}))
-        # Measuring y from the line cancels the population, which may be far wider than the scatter.
-        *x_misses, residual = misses
-        for miss, slope in zip(x_misses, slopes, strict=True):
-            residual = residual.plus(miss, None if slope is None else -slope)
-        return independent([*map(Gaussian.plus, x_misses, places), residual])
-
-    def _gap(self, known: list[tuple[Gaussian, Any]]) -> tuple[Any, Any]:
-        """Return the mean and precision of δ. The precision is 2π in a row that has no gap."""
-        moving = [(q.terms[GAP], q.mean, variance) for q, variance in known if GAP in q.terms]
-        closed = 1 - total(abs(axis.gap) for axis in self.law.axes if axis.gap is not None)
-        precision = total(d * d / v for d, _, v in moving) + tau * closed
-        return -total(d * mean / v for d, mean, v in moving) / precision, precision
-
-    def _gap_bounds(self, mean: Any, precision: Any) -> list[Any]:
-        assert self.law.gap is not None
-        return [
-            None if edge is None else (edge - mean) * pt.sqrt(precision) for edge in self.law.gap
-        ]
-
-    def _counts(self, mean: Any, precision: Any, cells: int) -> tuple[Variable, ...]:
-        # For counts, y's unit is 1.
-        return count_grid(self.counts, pt.log(self.counts + 0.5) + mean, 1 / precision, cells)
-
-    def _true(self, j: int, known: list[tuple[Gaussian, Any]]) -> Gaussian:
-        axis = self.law.axes[j]
-        seen = Gaussian.of({MEAN: self.values[j] / axis.unit, GAP: axis.gap})
-        return seen.plus(self.law.error(j).given(known), -1)
-
-    def _side(self, known: list[tuple[Gaussian, Any]]) -> tuple[Gaussian, Any, Any, None]:
-        """Return y's own error towards its side, its sd, and zero in that sd."""
-        axis = self.law.axes[-1]
-        error = Gaussian({("error", len(self.values) - 1): self.sides * axis.err / axis.unit})
-        error = error.given(known)
-        sd = pt.sqrt(error.covariance(error) + _FLOOR)
-        return error, sd, -error.mean / sd, None
-
-    def terms(self) -> Variable:
-        """Return the weighted log density of each component, less `constant`."""
-        law, known = self.law, self._known()
-        mean, terms = None, [law.objects.log_weight, self.log_weight]
-        if any(axis.gap is not None for axis in law.axes):
-            mean, precision = self._gap(known)
-            terms.append(0.5 * (LOG_2PI - pt.log(precision)))
-            if self.counts is None:
-                terms.append(log_between(*self._gap_bounds(mean, precision)))
-            else:
-                terms.append(pt.logsumexp(self._counts(mean, precision, 24)[1], axis=0))
-        if self.sides is not None:
-            terms.append(log_between(*self._side(known)[2:]))
-        if law.windows is not None and law.windows.is_true:
-            terms.append(law.log_inside(self._true(law.windows.axis, known)))
-        return total([log_density(known, mean), *terms])
-
-    def constant(self) -> Variable:
-        """Return the part of each row's log density that all its components share."""
-        law, terms = self.law, [self.law.extra]
-        for j, axis in enumerate(law.axes):
-            log_unit = pt.log(axis.unit)
-            terms.append(-0.5 * LOG_2PI - log_unit)
-            terms.append(None if axis.gap is None else abs(axis.gap) * log_unit)
-            if law.has_given_x and j < len(law.axes) - 1:
-                terms.append(pt.switch(axis.err > 0, 0.0, 0.5 * LOG_2PI + log_unit))
-        windows = law.windows
-        if windows is not None and not windows.is_true and windows.softness is not None:
-            seen = Gaussian({MEAN: self.values[windows.axis] / law.axes[windows.axis].unit})
-            terms.append(log_sum(law.log_inside(seen)))
-        return total(terms)
-
-    def moments(self) -> list[tuple[Variable, Variable]]:
-        """Return the mean and sd of each true value, for one component and no limits."""
-        known = self._known()
-        true = [self._true(j, known) for j in range(len(self.values))]
-        return [
-            (axis.unit * value.mean, axis.unit * pt.sqrt(value.covariance(value) + _FLOOR))
-            for axis, value in zip(self.law.axes, true, strict=True)
-        ]
-
-    def true_values(self, noise: Noise) -> list[Variable]:
-        """Draw each row's true values."""
-        windows = self.law.windows if self.law.windows and self.law.windows.is_true else None
-        rows = self._replace(law=self.law._replace(windows=windows, positive=()))
-        rows = pick(rows, rows.terms(), noise)
-        law, known, gap = rows.law, rows._known(), None
-        if any(axis.gap is not None for axis in law.axes):
-            mean, precision = rows._gap(known)
-            if self.counts is None:
-                z = draw_between(*rows._gap_bounds(mean, precision), noise("uniform"))
-                gap = mean + z / pt.sqrt(precision)
-            else:
-                eta, log_mass, width = rows._counts(mean, precision, 64)
-                eta = pick(eta, log_mass, noise) + width * (noise("uniform") - 0.5)
-                gap = eta - pt.log(self.counts + 0.5)
-        if self.sides is not None:
-            known += _drawn(*rows._side(known), noise)
-        if law.windows is not None:
-            known += law.cut(rows._true(law.windows.axis, known), noise)
-        source = cache(lambda key: gap if key == GAP else noise("normal"))
-        found = []
-        for j, (axis, value) in enumerate(zip(law.axes, rows.values, strict=True)):
-            # Written from the measured value, so that an exact one comes back to the last digit.
-            move = Gaussian.of({GAP: axis.gap}).plus(law.error(j).given(known), -1)
-            found.append(value + axis.unit * move.at(source))
-        return found

@@ -66,7 +66,10 @@ class TrueX(NamedTuple):
     population: Population
     guess: Any
     width: Any
-    transform = Standardised()  # type: ignore[misc]
+
+    @property
+    def transform(self) -> Standardised:
+        return Standardised()
 
     @property
     def length(self) -> Variable:

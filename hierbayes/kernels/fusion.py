@@ -39,7 +39,7 @@ def fuse_row_sums(
     outputs: list[Variable], data: set[Variable], *, marked: bool, with_gradient: bool
 ) -> list[Variable]:
     """Fuse the sums, or only the ``marked`` ones, whose rows come from ``data`` alone."""
-    fused = {}
+    fused: dict[Variable, Variable] = {}
     for variable in ancestors(outputs):
         if variable.owner and isinstance(variable.owner.op, Sum) and variable.ndim == 0:
             (rows,) = variable.owner.inputs

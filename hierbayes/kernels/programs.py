@@ -241,6 +241,8 @@ def _single(inputs: list[Variable], outputs: list[Variable], fixed: list[Variabl
     import hierbayes.kernels.row_sum_numba  # noqa: F401
 
     rewrites = NUMBA.provided_optimizer.including("local_check_parameter_to_ninf_switch")
+    # This one searches for cancellations, and can take minutes on a gradient.
+    rewrites = rewrites.excluding("local_greedy_distributor")
     mode = Mode(_ReleasesGil(), rewrites)
     # With fastmath, code fresh from the compiler rounds differently from code out of its cache.
     with pytensor.config.change_flags(numba__fastmath=False):

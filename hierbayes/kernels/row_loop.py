@@ -151,7 +151,8 @@ class _Writer:
                 f"store double %o{k}.new, ptr %o{k}",
             ]
         carried = [
-            f"%v{now.place} = phi {_F} [{self.assembler.name(start.place)}, %point], [%v{then.place}, %rows]"
+            f"%v{now.place} = phi {_F} [{self.assembler.name(start.place)}, %point], "
+            f"[%v{then.place}, %rows]"
             for now, start, then in self._carried
         ]
         parts = zip(("before", "inside", "after", "carried"), (*code, carried), strict=True)

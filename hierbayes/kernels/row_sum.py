@@ -1,5 +1,6 @@
 """The Ops that run a `RowLoop`. They never hold a (batch, row) array."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -88,9 +89,7 @@ class RowSum(Op):
     def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Variable]:
         """Pull back through the sum alone. The gradient beside it is not differentiated again."""
         scaled, ends = cotangents[0][0] * outputs[0], np.cumsum([1, *self.sizes]).tolist()
-        pieces = (
-            pt.specify_shape(scaled[a:b], b - a) for a, b in zip(ends, ends[1:], strict=False)
-        )
+        pieces = (pt.specify_shape(scaled[a:b], b - a) for a, b in pairwise(ends))
         return [*(disconnected_type() for _ in range(3)), *pieces]
 
 

@@ -69,7 +69,7 @@ def _is_zero(a: Value) -> Value:
     return a.apply("eq", 0)
 
 
-_ARITHMETIC: dict[type, Callable[..., Value]] = {
+_ARITHMETIC: dict[type, Any] = {
     ps.Add: lambda *values: reduce(operator.add, values),
     ps.Mul: lambda *values: reduce(operator.mul, values),
     ps.Sub: operator.sub,
@@ -150,7 +150,7 @@ def unroll(tape: Tape, node: Apply, operands: list[Any]) -> np.ndarray:
         results = [_REDUCTIONS[type(op)](list(c)) for c in terms.reshape(-1, prod(shape)).T]
         return np.array(results, object).reshape(shape)
     elif isinstance(op, DimShuffle):
-        shape = [1 if axis == "x" else first.shape[axis] for axis in op.new_order]
+        shape = tuple(1 if axis == "x" else first.shape[axis] for axis in op.new_order)
         return first.transpose([*op.shuffle, *op.drop]).reshape(shape)
     elif isinstance(op, Join | MakeVector):
         arrays = [lifted(tape, operand) for operand in operands]

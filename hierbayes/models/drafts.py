@@ -5,10 +5,12 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pymc as pm
+import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
-from hierbayes.distributions.affine import Standardised
+from hierbayes.distributions.affine import Standardised, guided_normal
 from hierbayes.models.priors import POSITIVE, Parameter, add_parameter, check_prior, shape_of
 
 WIDTH = 10.0
@@ -127,6 +129,12 @@ class Draft:
                 known = ", ".join(self.parameters)
                 raise ValueError(f"priors: this model has no {name!r}. It has {known}.")
             parameter = self.parameters[name]
+            if isinstance(prior, pd.Series) and len(parameter.dims) == 1:
+                labels = self.coords[parameter.dims[0]]
+                if not isinstance(prior.index, pd.RangeIndex):
+                    if isinstance(labels, int) or set(prior.index) != set(labels):
+                        raise ValueError(f"priors[{name!r}]: its index must be {labels}.")
+                    priors[name] = prior = prior[labels].to_numpy()
             check_prior(name, prior, model, parameter, self.shape(parameter.dims))
         if bare := [n for n, p in self.parameters.items() if not p.default and n not in priors]:
             raise ValueError(f"priors: give one for each of your function's parameters: {bare}.")
@@ -155,9 +163,9 @@ class Draft:
             if (full := model.name_for(dim)) not in model.coords:
                 size = {"length": labels} if isinstance(labels, int) else {"values": labels}
                 model.add_coord(full, **size)
-        for name, (values, dims, is_sized) in self.data.items():
-            shape = {"shape": values.shape} if is_sized else {}
-            pm.Data(name, values, dims=self.dims(*dims), **shape)
+        for name, (values, own, is_sized) in self.data.items():
+            size = {"shape": values.shape} if is_sized else {}
+            pm.Data(name, values, dims=self.dims(*own), **size)
         for name, parameter in self.parameters.items():
             shape, dims = self.shape(parameter.dims), self.dims(*parameter.dims)
             if name in self.priors:
@@ -172,3 +180,22 @@ def fixed_prior(make: Callable[..., Variable], *arguments: float, **options: Any
     return Parameter(
         lambda name, **shape: make(name, *arguments, **shape), is_scaled=False, **options
     )
+
+
+def guided(
+    draft: Draft, prior: Callable[[], tuple], guess: Callable[[], tuple], *dims: str
+) -> Parameter:
+    """Return a Normal parameter, given its mean and sd and a rough estimate with its error.
+
+    It is sampled relative to the blend of the two. That is the centred form where a group's data
+    are strong and the non-centred one where they are weak, so neither makes a funnel.
+    """
+
+    def default(name: str, shape: tuple[int, ...] = (), dims: Any = None) -> Variable:
+        (mean, sd), (estimate, error) = prior(), guess()
+        share = 1 / (1 + (error / sd) ** 2)
+        centre = pt.broadcast_to(mean + share * (estimate - mean), shape)
+        rv = guided_normal(mean, sd, centre, error * pt.sqrt(share))
+        return draft.model.register_rv(rv, name, dims=dims)
+
+    return Parameter(default, dims)

@@ -9,7 +9,7 @@ from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors
 
 from hierbayes.data import Measured
-from hierbayes.data.columns import as_column, check_same_order, refuse_rows
+from hierbayes.data.columns import as_column, check_same_order, plain, refuse_rows
 from hierbayes.models.priors import is_random
 
 
@@ -133,7 +133,7 @@ def _interpolate(label: str, table: Any, values: list[np.ndarray]) -> np.ndarray
         raise ValueError(
             f"{label}: expected a function, or a tuple of {len(values)} axis and then the table."
         )
-    *axes, grid = (np.asarray(part, float) for part in table)
+    *axes, grid = (np.asarray(plain(part, label), float) for part in table)
     if grid.ndim != len(axes):
         raise ValueError(f"{label}: the table must have {len(axes)} dimension(s).")
     points, inside = [], True

@@ -25,6 +25,9 @@ def check_pair(model: pm.Model, fit: xr.DataTree) -> None:
     """Refuse a fit that was made from other data, or with other fixed parameters."""
     if not isinstance(model, pm.model.core.BaseModel) or not isinstance(fit, xr.DataTree):
         raise TypeError("Expected a PyMC model and then its fit, as in (model, fit).")
+    for name in fit.attrs.get("sampled", "").splitlines():
+        if name not in model.named_vars:
+            raise ValueError(f"This fit is not of this model, which has no {name!r}.")
     groups = {"observed_data": find_observations(model), "constant_data": find_constants(model)}
     for group, arrays in groups.items():
         for name, values in arrays.items() if group in fit else ():

@@ -1,8 +1,10 @@
 """True values behind the data, and new objects."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 import xarray as xr
 
@@ -36,7 +38,8 @@ def latents(
     -------
     xarray.Dataset
         For a regression, ``true_x`` and ``true_y`` on (chain, draw, row), and with outliers
-        ``outlier_probability``, whose mean is each row's. For a population, ``true_`` and each property.
+        ``outlier_probability``, whose mean is each row's. For a population, ``true_`` and each
+        property.
 
     Examples
     --------
@@ -69,7 +72,7 @@ def predict(
     ----------
     x
         Exact values, or a `Measured`. A noisy x is taken to come from the fitted population.
-        For several predictors or properties, a list with one column for each.
+        For several predictors or properties, a list with one column for each, or a dict of them.
     groups
         The new objects' group, or a label for each.
     parent
@@ -95,6 +98,7 @@ def predict(
     array([1., 3.])
     """
     posterior, part = thinned(model, fit, draws), find_part(model, name)
+    x = _in_order(x, model, part.name)
     is_list = isinstance(x, list | tuple) and any(isinstance(c, Measured) or np.ndim(c) for c in x)
     columns = [
         c if isinstance(c, Measured) else Measured(c, name="x") for c in (x if is_list else [x])
@@ -105,6 +109,23 @@ def predict(
     )
     found = _dataset(model, posterior, values)
     return found if is_list else found.assign_coords(x=("point", columns[0].values.copy()))
+
+
+def _in_order(x: Any, model: pm.Model, part: str) -> Any:
+    """Put named columns in the order of the model's predictors or properties."""
+    dims = (f"{part}::{dim}" if part else dim for dim in ("predictor", "property"))
+    names = next((model.coords[dim] for dim in dims if dim in model.coords), None)
+    if names and isinstance(x, list | tuple) and len(x) == len(names):
+        given = {getattr(column, "name", None): column for column in x}
+        x = given if set(given) == set(names) else x
+    if not isinstance(x, Mapping | pd.DataFrame):
+        return x
+    if not names or any(name not in x for name in names):
+        raise ValueError(f"x: expected {f'the columns {names}' if names else 'one column'}.")
+    return [
+        x[name] if isinstance(x[name], Measured) else Measured(x[name], name=str(name))
+        for name in names
+    ]
 
 
 def _dataset(model: pm.Model, posterior: xr.Dataset, values: Labelled) -> xr.Dataset:
@@ -122,6 +143,6 @@ def _check_size(posterior: xr.Dataset, rows: int) -> None:
     chains = posterior.sizes["chain"]
     if (size := chains * posterior.sizes["draw"]) * rows > _MOST_NUMBERS:
         raise ValueError(
-            f"{size} draws of {rows} rows would take {size * rows * 8e-9:.0f} GB for each variable. "
+            f"{size} draws of {rows} rows would take {size * rows * 8e-9:.0f} GB a variable. "
             f"Pass draws={_MOST_NUMBERS // (rows * chains)} or fewer."
         )

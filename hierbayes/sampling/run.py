@@ -224,6 +224,7 @@ def _as_fit(history: list[Attempt], seed: int, keep_warmup: bool, interrupted: b
         ),
         "converged": int(not attempt.verdict.problems),
         "problems": "\n".join(attempt.verdict.problems),
+        "sampled": "\n".join(chains[0].target.rvs),
         "caveats": "\n".join(attempt.verdict.caveats),
         "interrupted": int(interrupted),
         # netCDF has no integer wider than 64 bits.

@@ -69,3 +69,39 @@ def test_the_callers_arrays_are_neither_changed_nor_shared():
     assert values.flags.writeable
     values[0] = 9
     assert measured.values[0] == measured.err[0] == 1
+
+
+@pytest.mark.parametrize("flags", [[True, False], [1, 0], [1.0, 0.0], ["TRUE", " false"]])
+def test_flags_are_boolean_however_they_were_saved(flags):
+    assert hb.Measured([1, 2], upper_limit=flags).upper_limit.tolist() == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"upper_limit": [0, -1]}, "row 1 has a flag that is not 0 or 1"),
+        ({"upper_limit": [0, np.nan]}, "row 1"),
+        ({"upper_limit": ["<", "="]}, "not boolean"),
+        ({"upper_limit": [0]}, "has 1 rows"),
+        ({"upper_limit": [1, 1], "lower_limit": [0, 1]}, "row 1 has both"),
+        ({"err_plus": 1}, "both err_minus and err_plus"),
+        ({"err": 1, "err_minus": 1, "err_plus": 1}, "either err"),
+        ({"err_minus": [1, -1], "err_plus": 1}, "row 1 has a negative error"),
+        ({"err_minus": [1, 0], "err_plus": 1}, "row 1 has an error on one side"),
+        ({"err": [1, np.nan], "missing": True}, "row 1 has a missing"),
+    ],
+)
+def test_bad_flags_and_errors_are_refused(options, message):
+    with pytest.raises(ValueError, match=message):
+        hb.Measured([1, 2], **options)
+
+
+def test_missing_values_are_kept_only_when_asked_for():
+    values = np.ma.array([1.0, 2.0, np.nan], mask=[0, 1, 0])
+    assert hb.Measured(values, [1, np.nan, 1], missing=True).missing.tolist() == [False, True, True]
+
+
+@pytest.mark.parametrize("arguments", [([1, -1],), ([1, 2.5],), ([1, 2], [1, 0])])
+def test_counts_are_whole_and_have_exposure(arguments):
+    with pytest.raises(ValueError, match="row 1"):
+        hb.data.Counts(*arguments)

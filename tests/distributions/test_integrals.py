@@ -12,7 +12,7 @@ from scipy import integrate, special, stats
 import hierbayes as hb
 from hierbayes.distributions.normal_tails import draw_between, log_between
 from hierbayes.kernels.interpreter import Interpreter
-from hierbayes.models.relations.windows import fit_windows
+from hierbayes.models.windows import fit_windows
 from hierbayes.sampling.target import Target
 
 lines = st.fixed_dictionaries(

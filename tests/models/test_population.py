@@ -1,4 +1,5 @@
 import arviz as az
+import astropy.units as u
 import numpy as np
 import pymc as pm
 import pytest
@@ -114,6 +115,15 @@ def test_too_few_samples_are_an_error():
         hb.sample(model, seed=1)
 
 
+def test_errors_that_follow_the_values_cannot_set_the_selection():
+    rng = np.random.default_rng(0)
+    measured = rng.normal(1, 0.1, 3000) / rng.uniform(0.01, 1, 3000)
+    measured, cut = measured[measured > 8], hb.Threshold(lower=8, on="m")
+    options = {"shape": PowerLaw("m", scale="linear"), "bounds": {"m": (1, 100)}, "selection": cut}
+    with pytest.raises(hb.ConvergenceError, match="errors or thresholds follow m"):
+        hb.sample(hb.population({"m": hb.Measured(measured, 0.1 * measured)}, **options), seed=1)
+
+
 SCALES = {
     "linear": lambda v: v,
     "ln": np.log,
@@ -174,6 +184,8 @@ M = {"m": hb.Measured([1.0, 2.0, 3.0])}
         ({"shape": PowerLaw("other", scale="ln")}, "shape: is of"),
         ({"shape": PowerLaw("m", scale="linear"), "priors": {}}, "must be positive"),
         ({"priors": {}}, "give one for each"),
+        ({"selection": Injections({"m": np.linspace(-1, 0, 99)}, density=1, total=99)}, "beyond"),
+        ({"selection": hb.Completeness(([0, 1] * u.g, [0, 1]), on="m")}, "plain numbers"),
         ({"exposure": 0}, "exposure"),
         ({"selection": hb.Threshold(lower=1.5, on="m")}, "row 0 has a value outside"),
         ({"selection": hb.Threshold(lower=0)}, "on= must be"),

@@ -69,6 +69,18 @@ def test_a_users_gaussian_population_matches_the_integrated_one_with_some_exact_
         assert_same_distribution(integrated.posterior[name].values, explicit.posterior[name].values)
 
 
+def test_a_curve_is_exact_in_the_x_errors():
+    x, y = np.array([0.1, 0.9, 1.6, -0.4]), np.array([0.7, 2.9, 4.3, 1.0])
+    priors = {"rate": pm.Normal.dist(1, 0.5), "scatter": 0.4, "x_mean": 0.5, "x_sd": 1}
+    columns = hb.Measured(x, 0.5), hb.Measured(y, 0.3)
+    model = hb.regression(*columns, relation=lambda x, rate: pm.math.exp(rate * x), priors=priors)
+    rate, true = np.linspace(-2, 4, 601), np.linspace(-5, 5, 2001)[:, None, None]
+    rows = stats.norm(0.5, 1).pdf(true) * stats.norm(true, 0.5).pdf(x)
+    rows = rows * stats.norm(np.exp(rate[:, None] * true), 0.5).pdf(y)
+    log_density = np.log(rows.sum(axis=0)).sum(axis=1) + stats.norm(1, 0.5).logpdf(rate)
+    assert_moments(hb.sample(model, seed=1).posterior["rate"], *moments(rate, log_density))
+
+
 def test_a_bounded_population_matches_quadrature():
     x, y = np.array([0.1, 0.5, 1.1]), np.array([0.4, 0.9, 2.3])
     priors = {"intercept": 0, "scatter": 0.2, "slope": pm.Normal.dist(1, 2)}
@@ -258,6 +270,23 @@ X, Y = hb.Measured([1, 2, 4], 0.1), hb.Measured([2, 3, 7], 0.1)
             "orders",
         ),
         (X, Y, {"true_x": pm.Normal.dist(shape=4)}, "has shape"),
+        ([X, X], Y, {}, "linear function of the others"),
+        ([X, Y], Y, {"corr": 0.5}, "expected shape"),
+        ([X, Y], Y, {"corr": 1.9 * np.eye(3) - 0.9}, "no errors can have"),
+        (X, Y, {"row_cov": np.eye(2)}, "row_cov: expected shape"),
+        (X, Y, {"row_cov": np.tri(3)}, "not symmetric"),
+        (X, Y, {"row_cov": 1.9 * np.eye(3) - 0.9}, "negative variance"),
+        (X, hb.Measured(Y.values, upper_limit=True), {}, "inverted"),
+        (X, Y, {"groups": ["a", None, "a"]}, "row 1 has no label"),
+        (X, Y, {"groups": [1, 2, 3]}, "3 different labels"),
+        (X, Y, {"selection": hb.Threshold(lower=2.5)}, "row 0 has a value outside"),
+        (X, Y, {"selection": hb.Threshold(lower=0, on="z")}, "on= must be"),
+        (X, Y, {"selection": hb.Completeness(np.log)}, "Completeness"),
+        (X, Y, {"relation": lambda x, a: a * x}, "give one for each"),
+        (X, Y, {"relation": lambda x: x - x.mean()}, "each row alone"),
+        (X, Y, {"relation": lambda x: x if x > 0 else 0}, "in place of `if`"),
+        (X, Y, {"scatter": 0.3}, "use priors="),
+        (X, Y, {"true_x": "flat"}, "needs Orthogonal"),
         (X, Y, {"true_x": "uniform"}, "true_x: expected"),
         (hb.Measured(X.values), Y, {"true_x": pm.Normal.dist()}, "every x is exact"),
     ],

@@ -1,5 +1,6 @@
 import astropy.units as u
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytest
 from reference import assert_moments, moments, simulate
@@ -76,3 +77,23 @@ def test_a_fit_of_another_model_is_refused(fitted):
 def test_too_many_values_are_refused_before_allocating(fitted):
     with pytest.raises(ValueError, match="Pass draws=125 or fewer"):
         hb.predict(*fitted[1:], np.zeros(10**6))
+
+
+def test_named_predictors_are_matched_by_name():
+    x = [hb.Measured([1, 2, 4], name="mass"), hb.Measured([1, 0, 1], name="z")]
+    priors = {"slope": pd.Series({"z": 0.0, "mass": 2.0}), "intercept": 1}
+    model = hb.regression(x, hb.Measured([3, 5, 8], 0.5), priors=priors)
+    fit = hb.sample(model, seed=1)
+    for new in (
+        {"z": [3], "mass": [5]},
+        [pd.Series([3], name="z"), pd.Series([5], name="mass")],
+        [[5], [3]],
+    ):
+        assert (hb.predict(model, fit, new)["line"] == 11).all()
+
+
+def test_a_fit_with_parameters_that_the_model_lacks_is_refused():
+    data = simulate(40)
+    fit = hb.sample(hb.regression(data.x, data.y, scatter="student_t"), seed=1)
+    with pytest.raises(ValueError, match="not of this model"):
+        hb.predict(hb.regression(data.x, data.y), fit, [0.0])

@@ -47,11 +47,14 @@ def test_the_diagnostics_are_arvizs(draws, memory, digits):
 
 def test_each_kind_of_failure_is_noticed():
     good = np.random.default_rng(0).normal(size=(4, 1000))
-    assert not judge({"x": good, "constant": 0 * good}, ["x"], 0).problems
-    assert "diverged" in judge({"x": good}, [], 1).problems[0]
-    assert "disagree about x" in judge({"x": good + np.arange(4)[:, None]}, [], 0).problems[0]
-    assert "effective draws" in judge({"x": good[:, :50]}, [], 0).problems[-1]
-    assert "never moved" in judge({"x": 0 * good}, ["x"], 0).problems[0]
+    assert not judge(pm.Model(), {"x": good, "constant": 0 * good}, ["x"], 0).problems
+    assert "diverged" in judge(pm.Model(), {"x": good}, [], 1).problems[0]
+    assert (
+        "disagree about x"
+        in judge(pm.Model(), {"x": good + np.arange(4)[:, None]}, [], 0).problems[0]
+    )
+    assert "effective draws" in judge(pm.Model(), {"x": good[:, :50]}, [], 0).problems[-1]
+    assert "never moved" in judge(pm.Model(), {"x": 0 * good}, ["x"], 0).problems[0]
 
 
 def test_by_default_it_runs_until_arviz_is_satisfied():

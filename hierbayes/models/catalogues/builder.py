@@ -8,7 +8,7 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from hierbayes.data import Measured
-from hierbayes.data.columns import as_column, refuse_rows
+from hierbayes.data.columns import as_column, plain, refuse_rows
 from hierbayes.distributions.catalogue import Catalogue
 from hierbayes.distributions.gaussians import ahead
 from hierbayes.distributions.laws import law_rv
@@ -77,7 +77,9 @@ def population(
     bins = next((shape for shape in shapes if isinstance(shape, Bins)), None)
     edges = dict(zip(bins.properties, map(np.array, bins.edges), strict=True)) if bins else {}
     limits = _bounds(bounds or {}, edges, columns)
-    if np.ndim(exposure) or not 0 < exposure < np.inf:
+    if {"rate", "expected"} <= set(draft.priors):
+        raise ValueError("priors: give one for rate or for expected, since each fixes the other.")
+    if np.ndim(plain(exposure, "exposure")) or not 0 < exposure < np.inf:
         raise ValueError(f"exposure: must be one positive number, not {exposure!r}.")
     survey = Survey(selection, columns, samples is not None)
 
@@ -172,9 +174,11 @@ def _bounds(
     found = {}
     for name, column in columns.items():
         ends = edges[name][[0, -1]] if name in edges else given[name]
-        low, high = as_column(ends, f"bounds of {name}", rows=2, unit=column.unit).tolist()
-        if not low < high:
-            raise ValueError(f"bounds of {name}: must rise, but are {low:g} and {high:g}.")
+        label = f"bounds of {name}"
+        ends = plain(ends, label) if column.unit is None else ends
+        low, high = as_column(ends, label, rows=2, unit=column.unit, may_be_infinite=True).tolist()
+        if not -np.inf < low < high < np.inf:
+            raise ValueError(f"{label}: must be finite and rise, but are {low:g} and {high:g}.")
         found[name] = low, high
     return found
 

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from hierbayes.data import Measured
-from hierbayes.data.columns import as_column, refuse_rows
+from hierbayes.data.columns import as_column, plain, refuse_rows
 from hierbayes.models.catalogues.objects import Bounds, inside
 from hierbayes.models.catalogues.points import Points, product, rule
-from hierbayes.models.relations.windows import fit_windows
 from hierbayes.models.selection import Completeness, Threshold, evaluate
+from hierbayes.models.windows import fit_windows
 
 # How many pieces each property's range is cut into, by the number of properties.
 _PIECES = {1: 200, 2: 32, 3: 10}
@@ -71,8 +71,15 @@ class Injections:
         if set(self.found) != set(bounds):
             raise ValueError(f"Injections: needs exactly the catalogue's properties, {[*bounds]}.")
         count = len(next(iter(self.found.values())))
-        values = np.array([as_column(self.found[n], f"injected {n}", rows=count) for n in bounds])
-        density = as_column(self.density, "density of the injections", rows=count)
+        values = np.array(
+            [
+                as_column(plain(self.found[n], "Injections"), f"injected {n}", rows=count)
+                for n in bounds
+            ]
+        )
+        density = as_column(
+            plain(self.density, "Injections"), "density of the injections", rows=count
+        )
         refuse_rows("Injections", density <= 0, "no density", density, "Give it, not its log.")
         if not self.total >= count:
             raise ValueError(f"Injections: total is {self.total}, but {count} were found.")
@@ -133,7 +140,7 @@ class Survey:
         if is_noisy and not isinstance(selection, Detection):
             if has_samples or column.is_lopsided or len(given) > 1:
                 raise ValueError(
-                    "Selection on measured values needs one property with symmetric Gaussian errors. "
+                    "Selection on measured values needs one property with symmetric errors. "
                     "Give its average over the noise, as a Detection or as Injections."
                 )
             if isinstance(selection, Completeness):
@@ -156,7 +163,7 @@ class Survey:
                 "depend on a property, add it to the catalogue and give a Detection."
             )
         # Rows of nearly the same error share a class.
-        levels = max(_MOST_CLASSES // (cuts.max() + 1), 8)
+        levels = max(_MOST_CLASSES // (int(cuts.max()) + 1), 8)
         edges = np.unique(column.err)
         if len(edges) > levels:
             ranked = np.quantile(column.err, np.linspace(0, 1, levels // 2, endpoint=False))
@@ -181,6 +188,17 @@ class Survey:
         lower, upper = (edge[0] for edge in self.selection.bounds(self.columns[self.on[0]]))
         return (chosen[0] >= lower) & (chosen[0] <= upper)
 
+    def _check_reach(self, injected: np.ndarray) -> None:
+        """Where nothing was injected, nothing is expected, and any rate would seem to fit."""
+        for (name, column), values in zip(self.columns.items(), injected, strict=True):
+            low, high = column.values - 3 * column.err, column.values + 3 * column.err
+            beyond = (high < values.min()) | (low > values.max())
+            if beyond.sum() > 2 + 6 * len(column) / len(values):
+                advice = "Inject over the whole of the bounds."
+                refuse_rows(
+                    name, beyond, "a value beyond every found injection", column.values, advice
+                )
+
     def _blurred(self, x: np.ndarray) -> np.ndarray:
         """Return the chance that each true value is measured inside the windows, by class."""
         from scipy.special import ndtr
@@ -202,9 +220,10 @@ class Survey:
     def points(
         self, bounds: Bounds, breaks: dict[str, np.ndarray], order: int
     ) -> tuple[Points, np.ndarray]:
-        """Return the points that give the detected number for each class, and their cells' sizes."""
+        """Return the points that give each class's detected number, and their cells' sizes."""
         if isinstance(self.selection, Injections):
             points = self.selection.points(bounds)
+            self._check_reach(points.values)
             return points, np.zeros_like(points.values)
         if len(bounds) not in _PIECES:
             raise ValueError("With more than three properties, give the selection as Injections.")
@@ -217,7 +236,7 @@ class Survey:
             cuts += [np.geomspace(low, high, count)] if is_wide else []
             rules.append(rule(np.unique(np.concatenate(cuts))[:, None], order))
         grid, widths = product(rules), product([(weights, weights) for _, weights in rules]).values
-        x = grid.values[[*bounds].index(self.on[0])] if self.on else None
+        x = grid.values[[*bounds].index(self.on[0]) if self.on else 0]
         grid = grid.times(self._blurred(x) if self.windows else self.chance(grid.values))
         if not grid.weights.any(axis=0).all():
             raise ValueError("selection: nothing within the bounds can be detected.")

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from hierbayes.data import Measured
-from hierbayes.data.columns import as_column, check_same_order, refuse_rows
+from hierbayes.data.columns import as_column, check_same_order, plain, refuse_rows
 from hierbayes.models.catalogues.points import Points, product, rule
 from hierbayes.models.selection import evaluate
 
@@ -81,7 +81,9 @@ class Samples:
 
 
 def _by_object(name: str, column: Any) -> list[np.ndarray]:
-    found = [as_column(samples, f"{name} of object {i}") for i, samples in enumerate(column)]
+    found = [
+        as_column(plain(samples, name), f"{name} of object {i}") for i, samples in enumerate(column)
+    ]
     few = np.array([len(samples) < 2 for samples in found] or [True])
     refuse_rows(name, few, "fewer than two samples", None, "Give one array for each object.")
     return found

@@ -33,7 +33,7 @@ class Points:
         return Points(np.where(weights > 0, values, values[:, :1]), weights)
 
     def by_cell(self, edges: Sequence[np.ndarray]) -> "Points":
-        """Merge the points in each cell into one at its centre, for a shape that is constant there."""
+        """Merge each cell's points into one at its centre, for a shape that is constant there."""
         shape, count = [len(axis) - 1 for axis in edges], self.weights.shape[1]
         cells = np.ravel_multi_index(list(map(cell_of, self.values, edges)), shape)
         places = (cells * count + np.arange(count)).ravel()

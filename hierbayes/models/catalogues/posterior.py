@@ -79,7 +79,11 @@ class PopulationPosterior:
         ]
 
     def faults(self, draws: Callable[[], Draws]) -> list[str]:
-        scope = self._scope((found := draws()).model)
+        found = draws()
+        return [*self._noise_faults(found), *self._grid_faults(found), *self._class_faults(found)]
+
+    def _noise_faults(self, found: Draws) -> list[str]:
+        scope = self._scope(found.model)
         rows, faults = len(scope.array("row_class")), []
         noise: dict[str, Any] = {}
         if self.has_samples:
@@ -87,22 +91,24 @@ class PopulationPosterior:
                 found, self.terms(scope, "object", is_merged=False)
             )[0]
         if self.injected:
-            changes, own = _variance_of_changes(
-                found, self.terms(scope, "survey", is_merged=False).T
-            )
-            noise["injections"] = rows**2 * changes
+            each, own = _variance_of_changes(found, self.terms(scope, "survey", is_merged=False).T)
+            noise["injections"] = rows**2 * each
             effective = 1 / np.maximum(own - 1 / self.injected, 1e-300).max()
             if not effective > _INJECTIONS_PER_OBJECT * rows:
                 faults.append(
                     f"Only {effective:.0f} injections are effective, and {rows} objects need over "
-                    f"{_INJECTIONS_PER_OBJECT * rows}. Make more, from a distribution like the fitted one."
+                    f"{_INJECTIONS_PER_OBJECT * rows}. Make more, nearer the fitted distribution."
                 )
         if noise and not (variance := np.quantile(sum(noise.values()), 0.95)) < 1:
             faults.append(
-                f"Monte Carlo error gives differences of the log likelihood a variance of {variance:.2g}"
+                f"Changes in the log likelihood have a Monte Carlo variance of {variance:.2g}"
                 f", which must be below 1. Use more {max(noise, key=lambda k: noise[k].mean())}."
             )
-        changes = []
+        return faults
+
+    def _grid_faults(self, found: Draws) -> list[str]:
+        scope = self._scope(found.model)
+        rows, changes, faults = len(scope.array("row_class")), [], []
         if "rough_object_points" in self.names:
             fine, rough = (log_sum(self.terms(scope, k)).sum() for k in ("object", "rough_object"))
             changes.append(fine - rough)
@@ -111,11 +117,37 @@ class PopulationPosterior:
             changes.append(rows * (rough - fine))
         if changes and not (change := np.std(found.evaluate([total(changes)])[0])) < 0.3:
             faults.append(
-                "The shape or the selection is too sharp for the grids that integrate them: a coarser "
+                "The shape or the selection is too sharp for the integration grid: a coarser "
                 f"one changes the log likelihood by ±{change:.2g}. Narrow the bounds, or give the "
                 "selection as a table or as Injections, and wide errors as Samples."
             )
         return faults
+
+    def _mocks(self, draws: Draws, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """Return the catalogue, and one simulated from each draw."""
+        law = (rv := self._scope(draws.model)["catalogue"]).owner.op.law(rv.owner.inputs)
+        measured = draws.model.rvs_to_values[rv].eval(mode="FAST_COMPILE")
+        return measured, draws.simulate(lambda noise: [law.draw(noise)], len(measured), rng)[0]
+
+    def _class_faults(self, draws: Draws) -> list[str]:
+        """Classes of error or threshold are valid only if they owe nothing to the true values."""
+        from scipy.stats import rankdata
+
+        classes = self._scope(draws.model).array("row_class")
+        if not classes.any():
+            return []
+        measured, mocks = self._mocks(draws, np.random.default_rng(0))
+        ranks, order = rankdata([measured, *mocks], axis=1), rankdata(classes)
+        trend = (order - order.mean()) @ ranks / (len(order) * order.std() * ranks[0].std())
+        miss = np.abs(trend[0] - trend[1:].mean(axis=0))
+        return [
+            f"The errors or thresholds follow {name}, so they cannot describe the missed objects. "
+            "Give the chance of detection as a Detection, or for fractional errors fit the log."
+            for name, is_off in zip(
+                self.properties, miss > 0.05 + 4 * trend[1:].std(axis=0), strict=True
+            )
+            if is_off
+        ]
 
     def latents(self, draws: Draws, rng: np.random.Generator) -> Labelled:
         scope = self._scope(draws.model)
@@ -151,12 +183,9 @@ class PopulationPosterior:
         return {"rate_density": (("point",), self._density(draws, values))}
 
     def sketches(self, draws: Draws, rng: np.random.Generator) -> list[Sketch]:
-        scope, draws = self._scope(draws.model), draws.thinned(400)
-        law = (rv := scope["catalogue"]).owner.op.law(rv.owner.inputs)
-        measured = draws.model.rvs_to_values[rv].eval(mode="FAST_COMPILE")
-        (mocks,) = draws.simulate(lambda noise: [law.draw(noise)], len(measured), rng)
+        measured, mocks = self._mocks(draws.thinned(400), rng)
         caption = (
-            "The points count the catalogue. The bands hold the counts of catalogues simulated from "
+            "The points count the catalogue. The bands hold catalogues simulated from "
             "the fit, with its selection and errors."
         )
         sketches = []

@@ -11,13 +11,13 @@ import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
 from hierbayes.data import Measured
+from hierbayes.data.columns import plain
 from hierbayes.distributions.affine import Standardised
 from hierbayes.distributions.gaussians import total
 from hierbayes.models.catalogues.points import cell_of
-from hierbayes.models.drafts import Draft, Scope, fixed_prior
+from hierbayes.models.drafts import Draft, Scope, fixed_prior, guided
 from hierbayes.models.functions import Traced, argument_names, trace
 from hierbayes.models.priors import POSITIVE, Parameter
-from hierbayes.models.relations.groups import guided
 
 MOST_BINS = 2_500
 # For each scale but the linear: the natural log of the quantity, per unit of the property.
@@ -135,7 +135,7 @@ class Bins:
     edges: tuple[tuple[float, ...], ...]
 
     def __init__(self, edges: Mapping[str, Any]) -> None:
-        axes = [np.asarray(axis, float) for axis in edges.values()]
+        axes = [np.asarray(plain(axis, "Bins"), float) for axis in edges.values()]
         for name, axis in zip(edges, axes, strict=True):
             if (
                 axis.ndim != 1

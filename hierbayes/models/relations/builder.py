@@ -136,21 +136,20 @@ def regression(
     if on and selection:
         measurements.hold_selection(draft, table, selection, on[0])
     measurements.hold_gaps(draft, table, selection, on, bool(explicit))
-    if explicit and not (noisy := refusals.noisy_rows(table, explicit)).all():
-        _hold_rows(draft, "true_x", noisy)
+    if explicit:
+        _hold_rows(draft, "true_x", refusals.noisy_rows(table, explicit))
     if latent and _may_keep_true_y(draft, table, recipe):
         _hold_rows(draft, "true_y", refusals.free_y(table))
         draft.derived.append("true_y")
-    derived = population.derived(layout) if population else {}
+    derived = population.derived(draft, layout) if population else {}
     observed = "xy" if layout.modelled else "y"
     draft.check(observed, *derived, *["true_x"] * (bool(explicit) and not is_by_row))
 
     with draft.model as model:
         draft.add()
         if population and derived:
-            summaries = population.summarise(
-                recipe.true_population(draft.scope), draft.scope, layout
-            )
+            scope = measurements.typical_rows(draft.scope)
+            summaries = population.summarise(recipe.true_population(scope), scope, layout)
             for key, value in summaries.items():
                 pm.Deterministic(key, value, dims=draft.dims(*derived[key]))
         recipe = replace(recipe, true_x=add_true_x(draft, recipe, true_x) if explicit else None)
@@ -195,8 +194,8 @@ def _population(
     if isinstance(true_x, str):
         if true_x == "flat" and (on or not isinstance(scatter, Orthogonal)):
             raise ValueError(
-                'true_x="flat" needs Orthogonal scatter and no selection. Elsewhere a flat prior on '
-                "true x gives a slope that is far too shallow."
+                'true_x="flat" needs Orthogonal scatter and no selection. Elsewhere a flat '
+                "prior on true x gives a slope that is far too shallow."
             )
         true_x = {
             "gaussian": GaussianX(),
@@ -244,7 +243,7 @@ def _hold_dims(draft: Draft, table: Table, groups: Groups | None) -> None:
 def _hold_rows(draft: Draft, name: str, chosen: np.ndarray) -> None:
     if not chosen.all():
         draft.coords[f"{name}_row"] = np.flatnonzero(chosen).tolist()
-    draft.hold(f"{name}_rows", np.flatnonzero(chosen), "row" if chosen.all() else f"{name}_row")
+        draft.hold(f"{name}_rows", np.flatnonzero(chosen), f"{name}_row")
 
 
 def _label(table: Table, j: int) -> str:

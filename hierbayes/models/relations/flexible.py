@@ -92,8 +92,8 @@ class Flexible(GaussianX):
         """Return each row's standardised place along the direction, and the direction."""
         layout, group = table.layout, draft.held("group_index")
         group = np.zeros(table.rows, int) if group is None else group
-        offsets = [v - (np.bincount(group, v) / np.bincount(group))[group] for v in table.values]
-        offsets = np.column_stack([v / (v.std() or 1) for v in offsets])
+        within = [v - (np.bincount(group, v) / np.bincount(group))[group] for v in table.values]
+        offsets = np.column_stack([v / (v.std() or 1) for v in within])
         x, exact = offsets[:, layout.modelled], offsets[:, layout.exact]
         x = x - exact @ np.linalg.lstsq(exact, x)[0] if layout.exact else x
         root = np.linalg.cholesky(x.T @ x / len(x) + 1e-9 * np.eye(x.shape[1]))

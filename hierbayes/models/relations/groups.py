@@ -10,9 +10,8 @@ import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
 from hierbayes.data.columns import check_same_order, name_of, refuse_rows
-from hierbayes.distributions.affine import guided_normal
 from hierbayes.kernels.fusion import as_written
-from hierbayes.models.drafts import WIDTH, Draft, Scope
+from hierbayes.models.drafts import WIDTH, Draft, Scope, guided
 from hierbayes.models.priors import Parameter
 from hierbayes.models.relations.table import Table
 
@@ -89,25 +88,6 @@ def parameter_by_row(scope: Scope, name: str, j: int | None = None) -> Variable:
     """Return a parameter, or its element for predictor ``j``, as a scalar or by row."""
     values = scope[name] if j is None else scope[name][..., j]
     return by_row(scope, values) if values.ndim else values
-
-
-def guided(
-    draft: Draft, prior: Callable[[], tuple], guess: Callable[[], tuple], *dims: str
-) -> Parameter:
-    """Return a Normal parameter, given its mean and sd and a rough estimate with its error.
-
-    It is sampled relative to the blend of the two. That is the centred form where a group's data
-    are strong and the non-centred one where they are weak, so neither makes a funnel.
-    """
-
-    def default(name: str, shape: tuple[int, ...] = (), dims: Any = None) -> Variable:
-        (mean, sd), (estimate, error) = prior(), guess()
-        share = 1 / (1 + (error / sd) ** 2)
-        centre = pt.broadcast_to(mean + share * (estimate - mean), shape)
-        rv = guided_normal(mean, sd, centre, error * pt.sqrt(share))
-        return draft.model.register_rv(rv, name, dims=dims)
-
-    return Parameter(default, dims)
 
 
 def by_group(

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 
@@ -12,8 +13,8 @@ from hierbayes.distributions.normal_tails import FAR
 from hierbayes.distributions.regression import Axis, Windows
 from hierbayes.models.drafts import Draft, Scope, fixed_prior
 from hierbayes.models.relations.table import Layout, Table
-from hierbayes.models.relations.windows import fit_windows
 from hierbayes.models.selection import Completeness, Threshold
+from hierbayes.models.windows import fit_windows
 
 # The values of a column's ``_limit`` data.
 UPPER, LOWER, MISSING = 1, -1, 2
@@ -87,12 +88,13 @@ def hold_selection(draft: Draft, table: Table, selection: Threshold | Completene
         if np.isfinite(edge).any() or (name == "upper" and "selection_lower" not in draft.data):
             edge = edge.clip(*draft.data["selection_span"][0])
             draft.hold(f"selection_{name}", edge, *dims, is_sized=not dims)
+    if (group := draft.held("group_index")) is not None:
+        draft.hold("typical_group_index", np.arange(group.max() + 1), is_sized=True)
     for name, (values, held_dims, _) in list(draft.data.items()):
-        if held_dims == ("row",) and name.startswith(
-            ("exact_", "selection_", "group_", "x", "y_err")
-        ):
-            middle = np.bincount(values).argmax() if name == "group_index" else np.median(values)
-            draft.hold(f"typical_{name}", [middle], is_sized=True)
+        is_used = name.startswith(("exact_", "selection_")) or name.endswith("_err")
+        if held_dims == ("row",) and is_used:
+            middles = pd.Series(values).groupby(np.zeros(len(values)) if group is None else group)
+            draft.hold(f"typical_{name}", middles.median().to_numpy(), is_sized=True)
 
 
 def hold_gaps(
@@ -166,8 +168,8 @@ def axes(scope: Scope, layout: Layout) -> tuple[tuple[Axis, ...], Any]:
     return tuple(found), total(jacobians)
 
 
-def typical_row(scope: Scope) -> Scope:
-    """Return a scope of one selected row: in the largest group, with medians for its other data."""
+def typical_rows(scope: Scope) -> Scope:
+    """Return a scope of one selected row for each group, with the medians of its data."""
     names = [name for name in scope.names if f"typical_{name}" in scope.names]
     return scope.with_rows(selected=pt.as_tensor(1.0), **{n: scope[f"typical_{n}"] for n in names})
 

@@ -10,9 +10,9 @@ from pytensor.graph.basic import Variable
 
 from hierbayes.distributions.affine import Standardised
 from hierbayes.distributions.true_x import Population
-from hierbayes.models.drafts import Draft, Scope, fixed_prior
+from hierbayes.models.drafts import Draft, Scope, fixed_prior, guided
 from hierbayes.models.priors import POSITIVE, Parameter
-from hierbayes.models.relations.groups import by_group, by_row, guided, parameter_by_row
+from hierbayes.models.relations.groups import by_group, by_row, parameter_by_row
 from hierbayes.models.relations.means import Linear
 from hierbayes.models.relations.scatter import Orthogonal
 from hierbayes.models.relations.table import Layout, Table
@@ -70,7 +70,7 @@ class GaussianX:
             )
         return found
 
-    def derived(self, layout: Layout) -> dict[str, tuple[str, ...]]:
+    def derived(self, draft: Draft, layout: Layout) -> dict[str, tuple[str, ...]]:
         """Return the names and dims of what `summarise` gives."""
         return {}
 
@@ -122,7 +122,7 @@ class Mixture(GaussianX):
     """A population of true x that is a mixture of Gaussians.
 
     The parameters are ``x_means``, ``x_sds`` and ``x_logits``, and the fit also holds
-    ``x_weights`` and the whole population's ``x_mean`` and ``x_sd``.
+    the parent's ``x_weights`` and, without groups, its ``x_mean`` and ``x_sd``.
     `sample` sorts each draw's components by their means, so that label switching does not show.
 
     Examples
@@ -138,11 +138,16 @@ class Mixture(GaussianX):
             raise ValueError(f"Mixture: needs 2 to {MOST_COMPONENTS} components, not {components}.")
         object.__setattr__(self, "components", int(components))
 
-    def derived(self, layout: Layout) -> dict[str, tuple[str, ...]]:
+    def derived(self, draft: Draft, layout: Layout) -> dict[str, tuple[str, ...]]:
+        if "group" in draft.coords:
+            return {"x_weights": ("component", *["group"] * ("selected" in draft.data))}
         return {"x_weights": ("component",), "x_mean": layout.noisy, "x_sd": layout.noisy}
 
     def summarise(self, population: Population, scope: Scope, layout: Layout) -> dict[str, Any]:
-        weights = pt.exp(population.log_weight[:, 0, 0])
+        weights = pt.exp(population.log_weight[:, 0])
+        if "group_index" in scope.names:
+            return {"x_weights": weights if "selected" in scope.names else weights[:, 0]}
+        weights = weights[:, 0]
         column = weights[:, None] if layout.is_list else weights
         mean = (column * scope["x_means"]).sum(axis=0)
         variance = (column * ((scope["x_means"] - mean) ** 2 + scope["x_sds"] ** 2)).sum(axis=0)

@@ -60,9 +60,9 @@ class RegressionPosterior:
             notes.append(f"There are {len(sizes)} groups, of {sizes.min()} to {sizes.max()} rows.")
         if self.recipe.selection and scope.array("selected"):
             axis, is_true = self.recipe.selection
-            kind = "completeness" if "selection_weight" in self.names else "threshold"
+            rule = "completeness" if "selection_weight" in self.names else "threshold"
             which = f"{'true' if is_true else 'measured'} {self.labels[layout.measured[axis]]}"
-            notes.append(f"The rows were selected by a {kind} on the {which}.")
+            notes.append(f"The rows were selected by a {rule} on the {which}.")
         return notes
 
     def faults(self, draws: Callable[[], Draws]) -> list[str]:
@@ -97,21 +97,21 @@ class RegressionPosterior:
 
         def make(noise: Any) -> list[Any]:
             *x, y = law.observe(law.columns(scope["measured"])).true_values(noise)
-            x = law.objects.x_mean if recipe.true_x else x
+            x = [*law.objects.x_mean] if recipe.true_x else x
             return [y, *recipe.predictors(scope, x), *self._outlier_probability(scope)]
 
         y, *rest = draws.simulate(make, len(scope.array("measured")), rng)
         x, doubt = rest[: recipe.layout.count], rest[recipe.layout.count :]
         found = {"true_x": self._by_predictor(x, row), "true_y": ((row,), y)}
-        return found | {"outlier_probability": ((row,), values) for values in doubt}
+        return found | ({"outlier_probability": ((row,), doubt[0])} if doubt else {})
 
     def predict(
         self, draws: Draws, x: list[Measured], rng: np.random.Generator, groups: Any, parent: bool
     ) -> Labelled:
         if len(x) != self.recipe.layout.count:
             raise ValueError(
-                f"x: this model has {self.recipe.layout.count} predictors, but got {len(x)}. Pass a "
-                "list with one column for each."
+                f"x: this model has {self.recipe.layout.count} predictors, but got {len(x)}. "
+                "Pass a list with one column for each."
             )
         x = [column.in_unit(unit) for column, unit in zip(x, self.x_units, strict=True)]
         scope = self._scope(draws.model)
@@ -153,8 +153,8 @@ class RegressionPosterior:
             "values, before measurement errors and selection."
         ) + f" It is drawn for {' and '.join(held)}, and each row is moved to match." * bool(held)
         few = draws.thinned(100)
-        doubt = self._outlier_probability(scope)
-        doubt = few.evaluate(doubt)[0].mean(axis=0) if doubt else None
+        shares = self._outlier_probability(scope)
+        doubt = few.evaluate(shares)[0].mean(axis=0) if shares else None
 
         sketches = []
         for j, (x, x_parts) in enumerate(xs[:_MOST_PANELS]):

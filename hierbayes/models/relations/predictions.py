@@ -106,9 +106,11 @@ def _typical_windows(recipe: Recipe, scope: Scope) -> Any:
         recipe.selection[1] or recipe.selection[0] == len(recipe.layout.modelled)
     ):
         return None
-    return measurements.windows(
-        measurements.typical_row(scope).with_rows(selected=scope["selected"]), *recipe.selection
-    )
+    if "selection_weight" not in scope.names:
+        place = scope["group_index"] if "group_index" in scope.names else 0
+        edges = (name for name in ("selection_lower", "selection_upper") if name in scope.names)
+        scope = scope.with_rows(**{edge: scope[f"typical_{edge}"][place] for edge in edges})
+    return measurements.windows(scope, *recipe.selection)
 
 
 def _true_x(

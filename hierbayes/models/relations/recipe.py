@@ -14,6 +14,7 @@ from hierbayes.distributions.regression import Axis, Objects, Regression
 from hierbayes.distributions.true_x import Population
 from hierbayes.models.drafts import Scope
 from hierbayes.models.relations import measurements
+from hierbayes.models.relations.groups import by_row
 from hierbayes.models.relations.means import Curve, Linear
 from hierbayes.models.relations.populations import GaussianX
 from hierbayes.models.relations.scatter import Scatter, Spread
@@ -86,20 +87,25 @@ class Recipe:
         population = self.population.population(scope, self.layout)
         if not self.selection or population.log_weight is None:
             return population
-        typical = measurements.typical_row(scope)
+        typical = measurements.typical_rows(scope)
         alone = self.population.population(typical, self.layout)._replace(log_weight=None)
         axes = measurements.plain_axes(typical, self.layout)
         windows = measurements.windows(typical, *self.selection)
         chances = Regression(self._spread_out(typical, alone), axes, windows=windows).chances()
-        others = tuple(axis for axis in range(chances.ndim) if axis != chances.ndim - 3)
-        log_weight = population.log_weight - pt.logsumexp(chances, axis=others)[:, None, None]
-        return population._replace(log_weight=log_weight - pt.logsumexp(log_weight))
+        others = tuple(axis for axis in range(chances.ndim - 1) if axis != chances.ndim - 3)
+        log_weight = population.log_weight - pt.logsumexp(chances, axis=others)[:, None]
+        log_weight -= pt.logsumexp(log_weight, axis=0)
+        is_grouped = "group_index" in scope.names
+        return population._replace(
+            log_weight=by_row(scope, log_weight) if is_grouped else log_weight
+        )
 
     def parent(self, scope: Scope, stagger: float = 0.0) -> Objects:
         """Return the whole population: in closed form, or else on a grid in one predictor."""
         if not self.layout.modelled:
             return self.objects_at(scope, ())
-        return self._spread_out(scope, self.population and self.true_population(scope), stagger)
+        population = self.true_population(scope) if self.population else None
+        return self._spread_out(scope, population, stagger)
 
     def _spread_out(
         self, scope: Scope, population: Population | None, stagger: float = 0.0
@@ -141,8 +147,11 @@ class Recipe:
                 x = [column[rows].set(own) for column, own in zip(exact, x, strict=True)]
                 extra = total([extra, self._log_population(scope, x)[rows].set(0.0)])
             objects = self.objects_at(scope, x)
-        if (true_y := scope.get("true_y")) is not None:
-            free, blank = scope["true_y_rows"], pt.zeros_like(axes[-1].err)
+        true_y, free = scope.get("true_y"), scope.get("true_y_rows")
+        if true_y is not None and free is None:
+            objects = objects._replace(y_mean=true_y, scatter=None)
+        elif true_y is not None:
+            blank = pt.zeros_like(axes[-1].err)
             objects = objects._replace(
                 y_mean=(objects.y_mean + blank)[free].set(true_y),
                 scatter=(objects.scatter + blank)[free].set(0.0),

@@ -222,6 +222,6 @@ def as_scatter(scatter: Any, layout: Layout, draft: Draft) -> Scatter:
     if callable(scatter) and not isinstance(scatter, type):
         return _UsersScatter(trace_of_x("scatter", scatter, layout, draft))
     raise ValueError(
-        f"scatter: expected one of {[*_BY_NAME]}, an option such as hb.models.Orthogonal(x_scale=1, "
-        f"y_scale=1), or a function, but got {scatter!r}. To fix its size, use priors=."
+        f"scatter: expected one of {[*_BY_NAME]}, an option such as hb.models.Orthogonal, "
+        f"or a function, but got {scatter!r}. To fix its size, use priors=."
     )

@@ -144,9 +144,9 @@ def _correlations(corr: Any, columns: list[Measured], errors: list[np.ndarray]) 
     if np.ndim(corr) < 2 and size == 2:
         for column in columns:
             check_same_order(column.name or "x", column.index, label, getattr(corr, "index", None))
-        column = as_column(corr, label, rows=rows)
-        refuse_rows(label, np.abs(column) > 1, "a correlation outside [-1, 1]", column, advice)
-        matrices = np.where(np.eye(2, dtype=bool), 1.0, column[:, None, None])
+        rho = as_column(corr, label, rows=rows)
+        refuse_rows(label, np.abs(rho) > 1, "a correlation outside [-1, 1]", rho, advice)
+        matrices = np.where(np.eye(2, dtype=bool), 1.0, rho[:, None, None])
     else:
         if np.shape(corr) not in ((size, size), (rows, size, size)):
             raise ValueError(

@@ -9,8 +9,7 @@ from pytensor.graph.basic import Variable
 
 from hierbayes.distributions.affine import guided_normal
 from hierbayes.distributions.laws import law_rv, mapped
-from hierbayes.distributions.regression import Axis, Objects, Regression
-from hierbayes.distributions.true_x import TrueX
+from hierbayes.distributions.true_x import Population, TrueX
 from hierbayes.models.drafts import Draft, Scope
 from hierbayes.models.priors import is_distribution
 from hierbayes.models.relations import measurements
@@ -25,18 +24,46 @@ def _take[T](tree: T, rows: Any) -> T:
     return tree if rows is None else mapped(take, tree)
 
 
-def _guess(scope: Scope, law: Regression, uses_y: bool) -> list[tuple[Variable, Variable]]:
-    """Return each true value's mean and sd, as if every error were Gaussian and limits absent."""
+def _measurement(scope: Scope, recipe: Recipe, k: int) -> tuple[Variable, Variable]:
+    """Return a measured axis's values and rough errors. A limit counts as a very large error."""
+    axis, measured = recipe.layout.axis(recipe.layout.measured[k]), scope["measured"]
+    values, err = measured[:, k] if measured.ndim > 1 else measured, scope[f"{axis}_err"]
+    if axis == "y" and "exposure" in scope.names:
+        return pt.log((values + 0.5) / scope["exposure"]), (values + 0.5) ** -0.5
+    if (flags := scope.get(f"{axis}_limit")) is not None:
+        unit = measurements.unit_of(scope.get, recipe.layout, recipe.layout.measured[k])
+        err = err + pt.switch(flags, 3 * unit, 0.0)
+    return values, err
 
-    def plain(axis: Axis, is_used: bool) -> Axis:
-        err = axis.err if axis.err_plus is None else (axis.err + axis.err_plus) / 2
-        if not is_used or axis.gap is not None:
-            err = pt.switch(axis.gap if is_used else 1, 3 * axis.unit + err, err)
-        return axis._replace(err=err, err_plus=None, gap=None)
 
-    axes = (*(plain(axis, True) for axis in law.axes[:-1]), plain(law.axes[-1], uses_y))
-    law = law._replace(axes=axes, windows=None, gap=None)
-    return law.observe(law.columns(scope["measured"])).moments()
+def _blend(mean: Any, sd: Any, value: Any, err: Any) -> tuple[Variable, Variable]:
+    """Return the mean and sd of a Gaussian, given one noisy measurement of it."""
+    share = 1 / (1 + (err / sd) ** 2)
+    return mean + share * (value - mean), err * pt.sqrt(share)
+
+
+def _guesses(scope: Scope, recipe: Recipe, population: Population) -> tuple[Any, ...]:
+    """Return roughly where each true x will lie, which sets the sampler's coordinates.
+
+    For a plain line it is exact, and the sampler sees independent unit Gaussians.
+    """
+    _, means, root = population.moments()
+    found = [
+        _blend(mean, row[-1], *_measurement(scope, recipe, k))
+        for k, (mean, row) in enumerate(zip(means, root, strict=True))
+    ]
+    if len(found) == 1 and recipe.is_closed and recipe.scatter == Scatter():
+        ((mean, sd),), (y, y_err) = found, _measurement(scope, recipe, 1)
+        line, unit = recipe.objects_at(scope, [mean], ((sd,),)), scope["y_spread"]
+        reach, noise = line.slope[0] * sd / unit, (line.scatter / unit) ** 2 + (y_err / unit) ** 2
+        variance = reach**2 + noise
+        found = [
+            (
+                mean + sd * reach * ((y - line.y_mean) / unit) / variance,
+                sd * pt.sqrt(noise / variance),
+            )
+        ]
+    return tuple(found)
 
 
 def add_true_x(draft: Draft, recipe: Recipe, distribution: Any) -> str:
@@ -48,15 +75,7 @@ def add_true_x(draft: Draft, recipe: Recipe, distribution: Any) -> str:
     assert dims
     if recipe.population:
         population = recipe.true_population(scope)
-        _, mean, root = population.moments()
-        uses_y = recipe.is_closed and recipe.scatter == Scatter() and scope.get("exposure") is None
-        if uses_y:
-            objects = recipe.objects_at(scope, mean, root)
-        else:
-            nothing = (None,) * len(mean)
-            objects = Objects(None, mean, root, scope["y_centre"], nothing, None, nothing)
-        guesses = _guess(scope, Regression(objects, measurements.axes(scope, layout)[0]), uses_y)
-        population, (*guesses, _) = _take((population, tuple(guesses)), rows)
+        population, guesses = _take((population, _guesses(scope, recipe, population)), rows)
         guess, width = (
             pt.stack(side, axis=-1) if is_vector else side[0] for side in zip(*guesses, strict=True)
         )
@@ -76,8 +95,9 @@ def add_true_x(draft: Draft, recipe: Recipe, distribution: Any) -> str:
 def add_true_y(draft: Draft, recipe: Recipe) -> None:
     """Add ``true_y`` for the rows where the data leave it free."""
     scope = replace(draft.scope, names=draft.scope.names - {"true_y"})
-    law = recipe.law(scope)
-    parts = law.objects.y_mean, law.objects.scatter, *_guess(scope, law, True)[-1]
-    rv = guided_normal(*_take(parts, scope["true_y_rows"]))
+    objects = recipe.law(scope).objects
+    prior = objects.y_mean, objects.scatter
+    guess = _blend(*prior, *_measurement(scope, recipe, len(recipe.layout.modelled)))
+    rv = guided_normal(*_take((*prior, *guess), scope.get("true_y_rows")))
     dims = draft.dims("true_y_row" if "true_y_row" in draft.coords else "row")
     draft.model.register_rv(rv, "true_y", dims=dims)

@@ -2,7 +2,7 @@
 
 Each PyMC model integrates the true values out and centres x, as an expert's would.
 
-Usage: python benchmarks/options.py [ROWS] [CASE ...]
+Usage: python benchmarks/options.py [DRAWS] [CASE ...]
 """
 
 import sys
@@ -19,7 +19,7 @@ import pytensor.tensor as pt
 from pymc.distributions.dist_math import normal_lccdf, normal_lcdf
 from scripts.option_data import CUT, GROUPS, fit_options, simulate
 
-DRAWS = 1000
+ROWS, DRAWS = 10_000, int(sys.argv[1]) if sys.argv[1:] else 1000
 
 
 def line(d, shape=()):
@@ -157,11 +157,10 @@ def theirs(case, data):
 
 NAMES = ["intercept", "slope", "scatter"]
 CASES = [limits, threshold, mixture, outliers, three_predictors, groups, default_threshold]
-rows = int(sys.argv[1]) if sys.argv[1:] else 10_000
 print("| option | hierbayes | method | PyMC | ratio |")
 for case in (c for c in CASES if c.__name__ in sys.argv[2:] or not sys.argv[2:]):
-    name, data = case.__name__, simulate(case.__name__, rows)
-    timing.hierbayes_rate(partial(fit_options, name, simulate(name, rows, 1)), NAMES, 20, 0)
+    name, data = case.__name__, simulate(case.__name__, ROWS)
+    timing.hierbayes_rate(partial(fit_options, name, simulate(name, ROWS, 1)), NAMES, DRAWS, 0)
     runs = [
         timing.hierbayes_rate(partial(fit_options, name, data), NAMES, DRAWS, s) for s in range(3)
     ]

@@ -47,16 +47,19 @@ plt.show()
 # ## Checks
 #
 # The fit also says where each limit's true mass probably lies. A limit far above the line tells us
-# little, and its galaxy is put near the line. One below the line holds its galaxy just under it.
+# little, and its galaxy is put near the line. Five limits are tabulated as zero, with errors of
+# several dex. They bound only a very noisy measurement, so they are left out of this plot.
 
 # %%
 true_mass = hb.latents(model, fit, seed=1)["true_y"].mean(("chain", "draw")).values
-line = hb.predict(model, fit, table["SIG"])["line"].mean(("chain", "draw")).values
 is_limit = table["UPPERLIMIT"].to_numpy() == 1
+shown = is_limit & (table["MBH"].to_numpy() > 0)
 _, ax = plt.subplots(figsize=(6, 4), layout="constrained")
-ax.plot((table["MBH"] - line)[is_limit], (true_mass - line)[is_limit], "v")
-ax.axline((0, 0), slope=1, color="0.5", lw=0.8)
-ax.set(xlabel="limit − line", ylabel="inferred true mass − line")
+ax.vlines(table["SIG"][shown], true_mass[shown], table["MBH"][shown], color="0.8")
+ax.plot(table["SIG"][shown], table["MBH"][shown], "v", label="limit")
+ax.plot(table["SIG"][shown], true_mass[shown], ".", label="inferred mass")
+ax.set(xlabel="log σ", ylabel="log mass")
+ax.legend()
 plt.show()
 
 # %% [markdown]
@@ -64,7 +67,7 @@ plt.show()
 #
 # The limits are mostly small galaxies with small black holes. Dropping them keeps only those small
 # galaxies whose black holes were heavy enough to detect, which lifts the low end and flattens the
-# line. Treating them as detections lifts it too.
+# line. Treating them as detections flattens it further.
 
 # %%
 shortcuts = {

@@ -19,16 +19,20 @@ import hierbayes as hb
 plt.rcParams["figure.dpi"] = 60
 
 with h5py.File(hb.data.fetch("exoplanets/completeness.h5")) as file:
-    edges = [np.exp(file[f"ln_{name}_bin_edges"][:]) for name in ("period", "radius")]
+    edges = [file[f"ln_{name}_bin_edges"][:] for name in ("period", "radius")]
     chance = np.exp(file["ln_detect_eff"][1:-1, 1:-1])
-completeness = hb.Completeness((*edges, chance), on=("true_period", "true_radius"))
+completeness = hb.Completeness((*edges, chance), on=("true_ln_period", "true_ln_radius"))
 
 path = hb.data.fetch("exoplanets/table_ekoi836.tex")
 table = pd.read_csv(path, sep=r"\s*&\s*", header=None, engine="python")
-table = table[table[4] == "P"].rename(columns={2: "period", 12: "radius", 13: "radius_err"})
-# The map starts at 6.25 days, and is zero where no injected planet was found.
-table = table[completeness(table["period"], table["radius"]) > 0]
-print(f"{len(table)} planets; median radius error {np.median(table.radius_err / table.radius):.0%}")
+table = table[table[4] == "P"]
+# The errors are a share of the radius, so the fit is in logs. The map starts at 6.25 days, and is
+# zero where no injected planet was found.
+table = table.assign(
+    ln_period=np.log(table[2]), ln_radius=np.log(table[12]), err=table[13] / table[12]
+)
+table = table[completeness(table["ln_period"], table["ln_radius"]) > 0]
+print(f"{len(table)} planets; median radius error {table['err'].median():.0%}")
 
 # %% [markdown]
 # ## The model
@@ -39,17 +43,17 @@ print(f"{len(table)} planets; median radius error {np.median(table.radius_err / 
 # each planet's true radius may lie.
 
 # %%
-bins = hb.models.Bins(
-    {"period": 6.25 * 2.0 ** np.arange(7), "radius": 2 ** np.arange(-1, 5.1, 0.5)}
-)
+days, radii = 6.25 * 2.0 ** np.arange(7), 2 ** np.arange(-1, 5.1, 0.5)
+bins = hb.models.Bins({"ln_period": np.log(days), "ln_radius": np.log(radii)})
+ln_period = hb.Measured(table["ln_period"])
 models = {
     label: hb.population(
-        {"period": hb.Measured(table["period"]), "radius": hb.Measured(table["radius"], err)},
+        {"ln_period": ln_period, "ln_radius": hb.Measured(table["ln_radius"], err)},
         shape=bins,
         selection=completeness,
         exposure=42_557,
     )
-    for label, err in {"errors ignored": None, "with radius errors": table["radius_err"]}.items()
+    for label, err in {"errors ignored": None, "with radius errors": table["err"]}.items()
 }
 fits = {label: hb.sample(model, seed=1) for label, model in models.items()}
 rates = {label: 100 * fit.posterior["bin_rates"] for label, fit in fits.items()}
@@ -72,7 +76,7 @@ plt.show()
 periods = ["6.25–12.5 d", "12.5–25 d", "25–50 d", "50–100 d"]
 results = {"published": [8.9, 13.7, 15.8, 15.2]}
 for label, rate in rates.items():
-    chosen = rate.sel(radius_bin=slice(1, 16)).sum("radius_bin").isel(period_bin=slice(4))
+    chosen = rate.sel(ln_radius_bin=slice(0, np.log(16))).sum("ln_radius_bin")[:, :, :4]
     results[label] = chosen.mean(("chain", "draw")).values
     results[f"± ({label})"] = chosen.std(("chain", "draw")).values
 print(pd.DataFrame(results, periods).round(1).to_string())
@@ -86,10 +90,10 @@ assert np.allclose(results["errors ignored"], [8.0, 13.5, 14.8, 15.0], atol=[0.6
 _, ax = plt.subplots(figsize=(7, 4), layout="constrained")
 for label, rate in rates.items():
     low, middle, high = (
-        rate[:, :, :4].sum("period_bin").quantile([0.16, 0.5, 0.84], ("chain", "draw"))
+        rate[:, :, :4].sum("ln_period_bin").quantile([0.16, 0.5, 0.84], ("chain", "draw"))
     )
-    line = ax.stairs(middle, bins.edges[1], baseline=None, label=label)
-    ax.stairs(high, bins.edges[1], baseline=low, fill=True, alpha=0.25, color=line.get_edgecolor())
+    line = ax.stairs(middle, radii, baseline=None, label=label)
+    ax.stairs(high, radii, baseline=low, fill=True, alpha=0.25, color=line.get_edgecolor())
 ax.set(xscale="log", yscale="log", xlabel="Earth radii", ylabel="per 100 stars, within 100 days")
 ax.legend()
 plt.show()

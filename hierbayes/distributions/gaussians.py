@@ -94,7 +94,18 @@ def log_density(known: list[tuple[Gaussian, Any]], gap: Any = None) -> Any:
         slope = quantity.terms.get(GAP)
         return quantity.mean if gap is None or slope is None else quantity.mean + slope * gap
 
-    return -0.5 * total(pt.log(variance) + offset(q) ** 2 / variance for q, variance in known)
+    determinant = reduce(operator.mul, (variance for _, variance in known))
+    return -0.5 * (pt.log(determinant) + total(offset(q) ** 2 / variance for q, variance in known))
+
+
+def log_density_of_pair(a: Gaussian, b: Gaussian) -> Any:
+    """Return the same for two quantities as they stand. It saves a division, and half the time."""
+    first, second, shared = a.covariance(a), b.covariance(b), a.covariance(b)
+    if shared is None:
+        return log_density([(a, first), (b, second)])
+    determinant = first * second - shared**2
+    square = a.mean * (second * a.mean - 2 * shared * b.mean) + first * b.mean**2
+    return -0.5 * (pt.log(determinant) + square / determinant)
 
 
 def log_sum(terms: Variable) -> Variable:

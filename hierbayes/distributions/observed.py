@@ -17,6 +17,7 @@ from hierbayes.distributions.gaussians import (
     drawn_between,
     independent,
     log_density,
+    log_density_of_pair,
     log_sum,
     pick,
     total,
@@ -37,8 +38,8 @@ class Observed(NamedTuple):
     sides: Any
     log_weight: Any
 
-    def _known(self) -> list[tuple[Gaussian, Any]]:
-        """Return what the model expects, less what was measured, as independent quantities."""
+    def _misses(self) -> list[Gaussian]:
+        """Return what the model expects, less what was measured."""
         law = self.law
         own, places, slopes = law.true(law.objects)
         misses = []
@@ -52,7 +53,7 @@ class Observed(NamedTuple):
         *x_misses, residual = misses
         for miss, slope in zip(x_misses, slopes, strict=True):
             residual = residual.plus(miss, None if slope is None else -slope)
-        return independent([*map(Gaussian.plus, x_misses, places), residual])
+        return [*map(Gaussian.plus, x_misses, places), residual]
 
     def _gap(self, known: list[tuple[Gaussian, Any]]) -> tuple[Any, Any]:
         """Return the mean and precision of δ. The precision is 2π in a row that has no gap."""
@@ -85,7 +86,11 @@ class Observed(NamedTuple):
 
     def terms(self) -> Variable:
         """Return the weighted log density of each component, less `constant`."""
-        law, known = self.law, self._known()
+        law, misses = self.law, self._misses()
+        is_plain = self.sides is None and not (law.windows and law.windows.is_true)
+        if len(misses) == 2 and is_plain and all(axis.gap is None for axis in law.axes):
+            return total([log_density_of_pair(*misses), law.objects.log_weight, self.log_weight])
+        known = independent(misses)
         mean, terms = None, [law.objects.log_weight, self.log_weight]
         if any(axis.gap is not None for axis in law.axes):
             mean, precision = self._gap(known)
@@ -120,7 +125,7 @@ class Observed(NamedTuple):
         windows = self.law.windows if self.law.windows and self.law.windows.is_true else None
         rows = self._replace(law=self.law._replace(windows=windows, positive=()))
         rows = pick(rows, rows.terms(), noise)
-        law, known, gap = rows.law, rows._known(), None
+        law, known, gap = rows.law, independent(rows._misses()), None
         if any(axis.gap is not None for axis in law.axes):
             mean, precision = rows._gap(known)
             if self.counts is None:

@@ -16,9 +16,13 @@ from pytensor.graph.traversal import toposort
 from pytensor.scalar import Add, Cast, Composite, Identity, Mul, ScalarOp, Second, Softplus
 from pytensor.tensor import TensorType
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
+from pytensor.tensor.basic import MakeVector
+from pytensor.tensor.math import All, Sum
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.subtensor import Subtensor, unflatten_index_variables
 from pytensor.tensor.utils import import_func_from_string
+
+_REDUCTIONS = {Sum: np.add.reduce, All: np.logical_and.reduce}
 
 
 class Interpreter:
@@ -80,6 +84,10 @@ def function_of(node: Apply) -> Callable[..., Any]:
         if op.drop:
             return lambda value: np.squeeze(value, tuple(op.drop))[index]
         return lambda value: np.asarray(value)[index]
+    if type(op) in _REDUCTIONS and node.outputs[0].dtype == node.inputs[0].dtype != "float32":
+        return partial(_REDUCTIONS[type(op)], axis=op.axis)
+    if isinstance(op, MakeVector):
+        return lambda *values: np.array(values, op.dtype)
     if isinstance(op, Subtensor):
         return lambda value, *indices: value[unflatten_index_variables(indices, op.idx_list)]
     return _array_function(op, node) or _perform(node)

@@ -77,8 +77,9 @@ class RowLoop:
     ) -> None:
         self.size, self.outputs = size, 1 + size * with_gradient
         plain, logged = _split(density)
-        derivatives = gradient(density) if with_gradient else {}
-        values = [plain, *(factor for _, factor in logged), *derivatives.values()]
+        is_row = density.tape.record("column", columns)
+        derivatives = gradient(is_row * density) if with_gradient else {}
+        values = [is_row * plain, *(factor for _, factor in logged), *derivatives.values()]
         plain, *rest = density.tape.expanded(EXPANSIONS, values)
         writer = _Writer(plain, grouped, columns)
         total = writer.total(plain)
@@ -111,7 +112,7 @@ class _Writer:
         return self._carried[-1][2].apply("final")
 
     def total(self, value: Value) -> Value:
-        return self.fold(0, lambda total: total + self.is_row * value)
+        return self.fold(0, lambda total: total + value)
 
     def sum_of_logs(self, factor: Value) -> Value:
         """Take one log of a product. Mantissas are multiplied and exponents added, so that no

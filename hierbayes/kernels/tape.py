@@ -71,6 +71,9 @@ class Value:
 
     def __mul__(self, other: "Value | float") -> "Value":
         other = self.tape.value(other)
+        if self.equals(2) or other.equals(2):
+            # Processors have adders to spare.
+            return other + other if self.equals(2) else self + self
         return self if other.equals(1) else other if self.equals(1) else self.apply("mul", other)
 
     def __sub__(self, other: "Value | float") -> "Value":

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import numpy as np
 import pymc as pm
@@ -147,15 +148,20 @@ def _diagnose(series: np.ndarray) -> list[np.ndarray]:
         return [rhat, array_stats.ess(scores, method="mean"), tail]
 
 
-def _normal_scores(series: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Replace each series by the normal quantiles of its ranks. Return those, and its median."""
+@lru_cache(maxsize=2)
+def _rank_quantiles(size: int) -> np.ndarray:
     from scipy.special import ndtri
 
-    flat = series.reshape(len(series), -1)
-    size = flat.shape[1]
     # Ties share their mean rank, so ranks come in half steps.
     lower = ndtri((np.arange(2, size + 2) / 2 - 3 / 8) / (size + 1 / 4))
-    quantiles = np.concatenate([lower, -lower[-2::-1]])
+    return np.concatenate([lower, -lower[-2::-1]])
+
+
+def _normal_scores(series: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Replace each series by the normal quantiles of its ranks. Return those, and its median."""
+    flat = series.reshape(len(series), -1)
+    size = flat.shape[1]
+    quantiles = _rank_quantiles(size)
     scores, median = np.empty_like(flat), np.empty((len(flat), 1, 1))
     for k, row in enumerate(flat):
         order = row.argsort()

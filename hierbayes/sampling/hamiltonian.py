@@ -66,7 +66,7 @@ class NUTS:
         ) -> Attempt:
             settings = {"target_accept": self.target_accept, **self._settings(), **more}
             chains: list[Chain] = [
-                NutpieChain(target, setup.tune(500), rng, start, frame, settings)
+                NutpieChain(target, setup.tune(400), rng, start, frame, settings)
                 for start, rng in zip(starts, setup.rng.spawn(len(starts)), strict=True)
             ]
             return Attempt(self.name, why, chains, longest)

@@ -15,8 +15,8 @@ from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.traversal import toposort
 from pytensor.scalar import Add, Cast, Composite, Identity, Mul, ScalarOp, Second, Softplus
 from pytensor.tensor import TensorType
-from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.basic import MakeVector
+from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.math import All, Sum
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.subtensor import Subtensor, unflatten_index_variables

@@ -20,7 +20,7 @@ CALL = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 2, *[ctypes.c_void_p] * 4)
 # Segments are (first block, last block + 1, group). A block holds each column's eight values.
 _MODULE = """
 {declarations}
-declare double @llvm.vector.reduce.fadd.v8f64(double, {F})
+declare double @llvm.vector.reduce.fadd.v{lanes}f64(double, {F})
 define void @run(i64 %batch, i64 %count, ptr %segments, ptr %blocks, ptr %points, ptr %results) {{
 entry:
   %any = icmp sgt i64 %count, 0
@@ -147,7 +147,7 @@ class _Writer:
             code[2] += [
                 f"%o{k} = getelementptr double, ptr {base}, i64 {place}",
                 f"%o{k}.old = load double, ptr %o{k}",
-                f"%o{k}.new = call reassoc double @llvm.vector.reduce.fadd.v8f64"
+                f"%o{k}.new = call reassoc double @llvm.vector.reduce.fadd.v{LANES}f64"
                 f"(double %o{k}.old, {_F} {self.assembler.name(value.place)})",
                 f"store double %o{k}.new, ptr %o{k}",
             ]
@@ -158,7 +158,7 @@ class _Writer:
         ]
         parts = zip(("before", "inside", "after", "carried"), (*code, carried), strict=True)
         text = {name: "\n".join(lines) for name, lines in parts}
-        sizes = {"size": size, "outputs": outputs, "columns": self.columns}
+        sizes = {"lanes": LANES, "size": size, "outputs": outputs, "columns": self.columns}
         return _MODULE.format(F=_F, declarations=self.assembler.declarations, **sizes, **text)
 
     def _instructions(self, place: int) -> list[str]:

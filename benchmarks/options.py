@@ -65,29 +65,6 @@ def threshold(d):
     return (of_x + normal(d.y, mean, variance) - log_selected(d, *parameters)).sum()
 
 
-def default_threshold(d):
-    """The same flexible population as hierbayes's, in the same well-behaved coordinates."""
-    ours = fit_options("default_threshold", d)
-    centres, widths, logits = (
-        ours[f"shape_{n}"].get_value() for n in ("centres", "widths", "logits")
-    )
-    relation, (x_mean, x_sd) = line(d), gaussian_x()
-    log_weight = pt.special.log_softmax(pm.Normal("logits", logits, 1), axis=0)
-    middle = pt.exp(log_weight) @ centres
-    stretch = x_sd / pt.sqrt(pt.exp(log_weight) @ ((centres - middle) ** 2 + widths**2))
-    parameters = (
-        *relation,
-        (x_mean + stretch * (centres - middle))[:, None],
-        (stretch * widths)[:, None],
-    )
-    log_weight = log_weight[:, None] - log_selected(
-        SimpleNamespace(y_err=np.median(d.y_err)), *parameters
-    )
-    of_x, mean, variance = given_x(d, *parameters)
-    rows = pt.logsumexp(log_weight + of_x + normal(d.y, mean, variance), axis=0)
-    return (rows - pt.logsumexp(log_weight + log_selected(d, *parameters), axis=0)).sum()
-
-
 def mixture(d):
     ordered = pm.distributions.transforms.ordered
     means = pm.Normal("means", 0, 5, shape=3, transform=ordered, initval=[-3.0, 0.0, 3.0])
@@ -156,7 +133,7 @@ def theirs(case, data):
 
 
 NAMES = ["intercept", "slope", "scatter"]
-CASES = [limits, threshold, mixture, outliers, three_predictors, groups, default_threshold]
+CASES = [limits, threshold, mixture, outliers, three_predictors, groups]
 print("| option | hierbayes | method | PyMC | ratio |")
 for case in (c for c in CASES if c.__name__ in sys.argv[2:] or not sys.argv[2:]):
     name, data = case.__name__, simulate(case.__name__, ROWS)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from timing import run_script
 
-CASES = "limits threshold mixture outliers three_predictors groups default_threshold"
+CASES = "limits threshold mixture outliers three_predictors groups"
 SCRIPT = Path(__file__).with_name("scripts") / "option_data.py"
 
 print("| option | 10⁴ rows | 10⁵ rows |")

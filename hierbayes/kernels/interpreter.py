@@ -85,7 +85,7 @@ def function_of(node: Apply) -> Callable[..., Any]:
             return lambda value: np.squeeze(value, tuple(op.drop))[index]
         return lambda value: np.asarray(value)[index]
     if type(op) in _REDUCTIONS and node.outputs[0].dtype == node.inputs[0].dtype != "float32":
-        return partial(_REDUCTIONS[type(op)], axis=op.axis)
+        return partial(_REDUCTIONS[type(op)], axis=node.op.axis)
     if isinstance(op, MakeVector):
         return lambda *values: np.array(values, op.dtype)
     if isinstance(op, Subtensor):

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 import pymc as pm
 import pytensor.tensor as pt
@@ -67,6 +68,12 @@ class GuidedNormalRV(SymbolicRandomVariable):
     _print_name = ("Normal", "\\operatorname{Normal}")
     # How many of the parameters describe the prior.
     shown = 2
+
+
+def blend(mean: Any, sd: Any, value: Any, err: Any) -> tuple[Variable, Variable]:
+    """Return the mean and sd of a Gaussian, given one noisy measurement of it."""
+    share = 1 / (1 + (err / sd) ** 2)
+    return mean + share * (value - mean), err * pt.sqrt(share)
 
 
 def guided_normal(mu: Variable, sigma: Variable, guess: Variable, width: Variable) -> Variable:

@@ -24,9 +24,6 @@ class Draws(Protocol):
     model: pm.Model
     size: int
 
-    def __getitem__(self, name: str) -> np.ndarray:
-        """Return any named variable with a leading axis of draws, of length 1 for data."""
-
     def thinned(self, count: int) -> "Draws":
         """Return about this many of the draws, evenly spaced."""
 
@@ -90,7 +87,7 @@ class Likelihood(Protocol):
     def notes(self, model: pm.Model) -> list[str]:
         """Describe the data as the model reads them, so that a mistake in them shows."""
 
-    def faults(self, draws: Callable[[], Draws]) -> list[str]:
+    def faults(self, draws: Draws) -> list[str]:
         """Object if an approximation in the likelihood is not good enough at these draws."""
 
     def latents(self, draws: Draws, rng: np.random.Generator) -> Labelled:

@@ -48,10 +48,7 @@ class Arrange(Op):
         rows = (sizes.cumsum() - sizes)[owner] + np.minimum(place, sizes[owner] - 1)
         rows = np.argsort(group, kind="stable")[rows] if self.groups > 1 else rows
         lines = [column[i] for column in columns for i in np.ndindex(column.shape[:-1])]
-        # Each vector then lies within one cache line.
-        memory = np.empty(size := ends[-1] * (len(lines) + 1) * LANES + LANES)
-        start = -memory.ctypes.data % (8 * LANES) // 8
-        blocks = memory[start : start + size - LANES].reshape(ends[-1], len(lines) + 1, LANES)
+        blocks = np.empty((ends[-1], len(lines) + 1, LANES))
         for j, line in enumerate(lines):
             blocks[:, j] = line[rows].reshape(-1, LANES)
         blocks[:, -1] = (place < sizes[owner]).reshape(-1, LANES)

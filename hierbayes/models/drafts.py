@@ -10,11 +10,15 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
-from hierbayes.distributions.affine import Standardised, guided_normal
+from hierbayes.distributions.affine import Standardised, blend, guided_normal
 from hierbayes.models.priors import POSITIVE, Parameter, add_parameter, check_prior, shape_of
 
 WIDTH = 10.0
 SCALE_WIDTH = 5.0
+
+
+def _prefixed(prefix: str, name: str) -> str:
+    return f"{prefix}::{name}" if prefix else name
 
 
 @dataclass(frozen=True)
@@ -27,7 +31,7 @@ class Scope:
     replaced: Mapping[str, Any] = field(default_factory=dict)
 
     def full(self, name: str) -> str:
-        return f"{self.prefix}::{name}" if self.prefix else name
+        return _prefixed(self.prefix, name)
 
     def __getitem__(self, name: str) -> Any:
         return self.replaced[name] if name in self.replaced else self.model[self.full(name)]
@@ -48,6 +52,24 @@ class Scope:
 
     def with_rows(self, **replaced: Any) -> "Scope":
         return replace(self, replaced={**self.replaced, **replaced})
+
+
+@dataclass(frozen=True)
+class Part:
+    """What every builder's `Likelihood` has: its prefix, and the short names of its variables."""
+
+    name: str
+    names: frozenset[str]
+
+    def scope(self, model: pm.Model) -> Scope:
+        return Scope(model, self.name, self.names)
+
+    def full(self, name: str) -> str:
+        return _prefixed(self.name, name)
+
+    @property
+    def row_dim(self) -> str:
+        return self.full("row")
 
 
 class Draft:
@@ -192,10 +214,9 @@ def guided(
     """
 
     def default(name: str, shape: tuple[int, ...] = (), dims: Any = None) -> Variable:
-        (mean, sd), (estimate, error) = prior(), guess()
-        share = 1 / (1 + (error / sd) ** 2)
-        centre = pt.broadcast_to(mean + share * (estimate - mean), shape)
-        rv = guided_normal(mean, sd, centre, error * pt.sqrt(share))
+        mean, sd = prior()
+        centre, width = blend(mean, sd, *guess())
+        rv = guided_normal(mean, sd, pt.broadcast_to(centre, shape), width)
         return draft.model.register_rv(rv, name, dims=dims)
 
     return Parameter(default, dims)

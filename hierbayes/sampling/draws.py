@@ -8,7 +8,6 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.logprob.utils import replace_rvs_by_values
-from pytensor.compile import SharedVariable
 from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors
 
@@ -38,11 +37,6 @@ class PosteriorDraws:
         self.size: int = prod(next(iter(variables.values())).shape[:2])
 
     def __getitem__(self, name: str) -> np.ndarray:
-        variable = self.model[name]
-        if isinstance(variable, SharedVariable):
-            return np.asarray(variable.get_value(borrow=True))[None]
-        if variable not in self.model.free_RVs:
-            return self.evaluate([variable])[0]
         if name not in self._variables:
             raise ValueError(f"This fit is not of this model: it has no draws of {name!r}.")
         values = self._variables[name]

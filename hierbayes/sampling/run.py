@@ -183,9 +183,9 @@ def _assess(attempt: Attempt, setup: Setup) -> None:
     attempt.verdict.faults += (
         attempt.check(chains) or setup.peak_faults(chains) or scaled_prior_faults(chains)
     )
-    draws = PosteriorDraws(target.model, attempt.variables)
+    draws = PosteriorDraws(target.model, attempt.variables).thinned(_CHECKED_DRAWS)
     for part in likelihoods(target.model).values():
-        faults = part.faults(lambda: draws.thinned(_CHECKED_DRAWS))
+        faults = part.faults(draws)
         attempt.verdict.faults += faults
         attempt.verdict.is_hopeless |= bool(faults)
 

@@ -137,7 +137,7 @@ def test_a_selection_too_sharp_for_its_grid_is_an_error_even_at_a_fixed_length()
     )
     (part,) = hb.distributions.likelihoods(model).values()
     values = {"intercept": np.linspace(-2, 2, 20)[None], "true_x": np.tile(x, (1, 20, 1))}
-    (fault,) = part.faults(lambda: hb.sampling.draws.PosteriorDraws(model, values))
+    (fault,) = part.faults(hb.sampling.draws.PosteriorDraws(model, values))
     assert "too sharp" in fault
 
 

@@ -1,6 +1,5 @@
 """A population's integrals, and what follows from its fit."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,22 +13,20 @@ from hierbayes.data import Measured
 from hierbayes.distributions.gaussians import log_sum, total
 from hierbayes.distributions.protocol import Draws, Labelled, Sketch
 from hierbayes.models.catalogues.shapes import Shape
-from hierbayes.models.drafts import Scope
+from hierbayes.models.drafts import Part, Scope
 
 _INJECTIONS_PER_OBJECT = 4
 _PLOTTED_BINS = 24
 
 
 @dataclass(frozen=True)
-class PopulationPosterior:
+class PopulationPosterior(Part):
     """The `Likelihood` of a catalogue.
 
     Its integrals are sets of points: ``object`` and ``survey``; the same with ``merged_`` before
     them, if all properties are binned; and with ``rough_``, for a coarser grid to check against.
     """
 
-    name: str
-    names: frozenset[str]
     properties: tuple[str, ...]
     units: tuple[Any, ...]
     shapes: tuple[Shape, ...]
@@ -38,13 +35,6 @@ class PopulationPosterior:
     has_samples: bool
     injected: int
     components = ()
-
-    def _scope(self, model: pm.Model) -> Scope:
-        return Scope(model, self.name, self.names)
-
-    @property
-    def row_dim(self) -> str:
-        return f"{self.name}::row" if self.name else "row"
 
     def log_shape(self, scope: Scope, values: list[Any]) -> Variable:
         named = dict(zip(self.properties, values, strict=True))
@@ -70,7 +60,7 @@ class PopulationPosterior:
         return (whole := pt.logsumexp(terms)), whole
 
     def notes(self, model: pm.Model) -> list[str]:
-        scope = self._scope(model)
+        scope = self.scope(model)
         ranges = (
             "{} from {:g} to {:g}".format(n, *scope.array(f"{n}_bounds")) for n in self.properties
         )
@@ -78,12 +68,11 @@ class PopulationPosterior:
             f"There are {len(scope.array('row_class'))} objects, with true {', '.join(ranges)}."
         ]
 
-    def faults(self, draws: Callable[[], Draws]) -> list[str]:
-        found = draws()
-        return [*self._noise_faults(found), *self._grid_faults(found), *self._class_faults(found)]
+    def faults(self, draws: Draws) -> list[str]:
+        return [*self._noise_faults(draws), *self._grid_faults(draws), *self._class_faults(draws)]
 
     def _noise_faults(self, found: Draws) -> list[str]:
-        scope = self._scope(found.model)
+        scope = self.scope(found.model)
         rows, faults = len(scope.array("row_class")), []
         noise: dict[str, Any] = {}
         if self.has_samples:
@@ -107,7 +96,7 @@ class PopulationPosterior:
         return faults
 
     def _grid_faults(self, found: Draws) -> list[str]:
-        scope = self._scope(found.model)
+        scope = self.scope(found.model)
         rows, changes, faults = len(scope.array("row_class")), [], []
         if "rough_object_points" in self.names:
             fine, rough = (log_sum(self.terms(scope, k)).sum() for k in ("object", "rough_object"))
@@ -125,7 +114,7 @@ class PopulationPosterior:
 
     def _mocks(self, draws: Draws, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Return the catalogue, and one simulated from each draw."""
-        law = (rv := self._scope(draws.model)["catalogue"]).owner.op.law(rv.owner.inputs)
+        law = (rv := self.scope(draws.model)["catalogue"]).owner.op.law(rv.owner.inputs)
         measured = draws.model.rvs_to_values[rv].eval(mode="FAST_COMPILE")
         return measured, draws.simulate(lambda noise: [law.draw(noise)], len(measured), rng)[0]
 
@@ -133,7 +122,7 @@ class PopulationPosterior:
         """Classes of error or threshold are valid only if they owe nothing to the true values."""
         from scipy.stats import rankdata
 
-        classes = self._scope(draws.model).array("row_class")
+        classes = self.scope(draws.model).array("row_class")
         if not classes.any():
             return []
         measured, mocks = self._mocks(draws, np.random.default_rng(0))
@@ -150,7 +139,7 @@ class PopulationPosterior:
         ]
 
     def latents(self, draws: Draws, rng: np.random.Generator) -> Labelled:
-        scope = self._scope(draws.model)
+        scope = self.scope(draws.model)
         terms, points = self.terms(scope, "object", is_merged=False), scope.array("object_points")
 
         def make(noise: Any) -> list[Variable]:
@@ -164,7 +153,7 @@ class PopulationPosterior:
         }
 
     def _density(self, draws: Draws, values: list[np.ndarray]) -> np.ndarray:
-        scope = self._scope(draws.model)
+        scope = self.scope(draws.model)
         limits = [scope.array(f"{name}_bounds") for name in self.properties]
         clipped = [column.clip(*ends) for column, ends in zip(values, limits, strict=True)]
         log_shape = self.log_shape(scope, [pytensor.shared(column) for column in clipped])

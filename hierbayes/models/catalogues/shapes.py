@@ -45,7 +45,7 @@ class _OfOneQuantity:
         return -pt.log(values) if self.scale == "linear" else np.log(abs(_SCALES[self.scale]))
 
     def _check(self, draft: Draft) -> None:
-        if self.scale == "linear" and draft.data[f"{self.on}_bounds"][0][0] <= 0:
+        if self.scale == "linear" and draft.held(f"{self.on}_bounds")[0] <= 0:
             raise ValueError(f'bounds: with scale="linear", those of {self.on} must be positive.')
 
 
@@ -69,7 +69,7 @@ class Schechter(_OfOneQuantity):
 
     def parameters(self, draft: Draft, columns: Mapping[str, Measured]) -> dict[str, Parameter]:
         self._check(draft)
-        values = columns[self.on].values.clip(*draft.data[f"{self.on}_bounds"][0])
+        values = columns[self.on].values.clip(*draft.held(f"{self.on}_bounds"))
         values = np.log(values) if self.scale == "linear" else values
         draft.hold("knee_centre", np.quantile(values, 0.1 if self.scale == "magnitude" else 0.9))
         draft.hold("knee_spread", 3 * max(values.std(), 0.3 / abs(_SCALES[self.scale] or 1)))

@@ -157,8 +157,8 @@ def regression(
             add_true_y(draft, recipe)
         offers = RegressionPosterior(
             model.prefix,
-            recipe,
             draft.scope.names,
+            recipe,
             tuple(map(model.name_for, parameters)),
             tuple(map(model.name_for, draft.scaled)),
             tuple(_label(table, j) for j in range(layout.count + 1)),

@@ -86,7 +86,7 @@ def hold_selection(draft: Draft, table: Table, selection: Threshold | Completene
     for name, edge in zip(("lower", "upper"), edges, strict=True):
         # One of the two is always kept, so that there is a window.
         if np.isfinite(edge).any() or (name == "upper" and "selection_lower" not in draft.data):
-            edge = edge.clip(*draft.data["selection_span"][0])
+            edge = edge.clip(*draft.held("selection_span"))
             draft.hold(f"selection_{name}", edge, *dims, is_sized=not dims)
     if (group := draft.held("group_index")) is not None:
         draft.hold("typical_group_index", np.arange(group.max() + 1), is_sized=True)

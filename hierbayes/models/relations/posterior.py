@@ -1,6 +1,5 @@
 """What follows from a fitted regression: true values, new objects, checks and pictures."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +10,7 @@ import pytensor.tensor as pt
 from hierbayes.data import Measured
 from hierbayes.distributions.gaussians import ahead, log_sum
 from hierbayes.distributions.protocol import Draws, Labelled, Sketch
-from hierbayes.models.drafts import Scope
+from hierbayes.models.drafts import Part, Scope
 from hierbayes.models.relations.measurements import LOWER, MISSING, UPPER
 from hierbayes.models.relations.predictions import group_places, new_objects
 from hierbayes.models.relations.recipe import Recipe
@@ -21,34 +20,22 @@ _MOST_PANELS = 6
 
 
 @dataclass(frozen=True)
-class RegressionPosterior:
+class RegressionPosterior(Part):
     """The `Likelihood` of a regression."""
 
-    name: str
     recipe: Recipe
-    names: frozenset[str]
     parameters: tuple[str, ...]
     scaled_priors: tuple[str, ...]
     labels: tuple[str, ...]
     x_units: tuple[Any, ...]
 
-    def _scope(self, model: pm.Model) -> Scope:
-        return Scope(model, self.name, self.names)
-
-    def _full(self, name: str) -> str:
-        return f"{self.name}::{name}" if self.name else name
-
-    @property
-    def row_dim(self) -> str:
-        return self._full("row")
-
     @property
     def components(self) -> tuple[str, ...]:
         population = self.recipe.population
-        return tuple(map(self._full, population.exchangeable if population else ()))
+        return tuple(map(self.full, population.exchangeable if population else ()))
 
     def notes(self, model: pm.Model) -> list[str]:
-        scope, layout, notes = self._scope(model), self.recipe.layout, []
+        scope, layout, notes = self.scope(model), self.recipe.layout, []
         kinds = {UPPER: "are upper limits on", LOWER: "are lower limits on", MISSING: "lack"}
         for j in layout.measured:
             flags = scope.array(f"{layout.axis(j)}_limit")
@@ -65,13 +52,12 @@ class RegressionPosterior:
             notes.append(f"The rows were selected by a {rule} on the {which}.")
         return notes
 
-    def faults(self, draws: Callable[[], Draws]) -> list[str]:
+    def faults(self, draws: Draws) -> list[str]:
         if self.recipe.is_closed or not self.recipe.selection:
             return []
-        found = draws()
-        law = self.recipe.law(scope := self._scope(found.model))
+        law = self.recipe.law(scope := self.scope(draws.model))
         staggered = law._replace(parent=self.recipe.parent(scope, 0.5))
-        (change,) = found.evaluate([(law.log_selected() - staggered.log_selected()).sum()])
+        (change,) = draws.evaluate([(law.log_selected() - staggered.log_selected()).sum()])
         if np.std(change) < 0.2:
             return []
         return [
@@ -89,10 +75,10 @@ class RegressionPosterior:
 
     def _by_predictor(self, columns: list[np.ndarray], dim: str) -> tuple[tuple, np.ndarray]:
         layout = self.recipe.layout
-        return (dim, *map(self._full, layout.predictor)), layout.stack(columns)
+        return (dim, *map(self.full, layout.predictor)), layout.stack(columns)
 
     def latents(self, draws: Draws, rng: np.random.Generator) -> Labelled:
-        scope, recipe, row = self._scope(draws.model), self.recipe, self.row_dim
+        scope, recipe, row = self.scope(draws.model), self.recipe, self.row_dim
         law = recipe.law(scope)
 
         def make(noise: Any) -> list[Any]:
@@ -114,7 +100,7 @@ class RegressionPosterior:
                 "Pass a list with one column for each."
             )
         x = [column.in_unit(unit) for column, unit in zip(x, self.x_units, strict=True)]
-        scope = self._scope(draws.model)
+        scope = self.scope(draws.model)
         places = group_places(scope, groups, len(x[0]))
         line, y, *true_x = new_objects(self.recipe, scope, draws, x, places, parent, rng)
         found = {"line": (("point",), line), "true_y": (("point",), y)}
@@ -139,7 +125,7 @@ class RegressionPosterior:
         return np.where(flags == MISSING, np.nan, values), parts | limits
 
     def sketches(self, draws: Draws, rng: np.random.Generator) -> list[Sketch]:
-        scope, recipe = self._scope(draws.model), self.recipe
+        scope, recipe = self.scope(draws.model), self.recipe
         *xs, (y, y_parts) = (self._column(scope, j) for j in range(recipe.layout.count + 1))
         centres = [np.nanmedian(values) for values, _ in xs]
         filled = [np.where(np.isnan(x), c, x) for (x, _), c in zip(xs, centres, strict=True)]
@@ -147,7 +133,7 @@ class RegressionPosterior:
         group = None if index is None else np.bincount(index).argmax()
         held = ["the other predictors at their medians"] * (len(xs) > 1)
         if group is not None:
-            held.append(f"group {draws.model.coords[self._full('group')][group]}")
+            held.append(f"group {draws.model.coords[self.full('group')][group]}")
         caption = (
             "The bands show where the relation may lie. The dashed lines hold 68% of objects' true "
             "values, before measurement errors and selection."

@@ -89,9 +89,10 @@ def new_objects(
         return _true_x(recipe, scope, draws, x, axes, seen, rng)
 
     true_x, best = candidate(), -np.inf
+    log_selected = law.log_selected() if windows else None
     for _ in range(_CANDIDATES if windows and any(is_noisy[j] for j in layout.modelled) else 0):
         other = candidate()
-        (chance,) = draws.evaluate([law.log_selected()], dict(zip(blanks, other, strict=True)))
+        (chance,) = draws.evaluate([log_selected], dict(zip(blanks, other, strict=True)))
         score = chance + rng.gumbel(size=(draws.size, points))
         true_x = [np.where(score > best, *pair) for pair in zip(other, true_x, strict=True)]
         best = np.maximum(best, score)

@@ -138,7 +138,7 @@ class Orthogonal(Scatter):
     def parameters(self, draft: Draft, layout: Layout) -> dict[str, Parameter]:
         if len(self.x_scale) not in (1, layout.count):
             raise ValueError(f"Orthogonal: x_scale needs 1 or {layout.count} values.")
-        x_spread, y_spread = (draft.data[name][0] for name in ("x_spread", "y_spread"))
+        x_spread, y_spread = (draft.held(name) for name in ("x_spread", "y_spread"))
         draft.hold("across_spread", min(y_spread / self.y_scale, np.min(x_spread / self.x_scale)))
         return {"scatter": draft.half_normal("across_spread")}
 

@@ -7,7 +7,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
-from hierbayes.distributions.affine import guided_normal
+from hierbayes.distributions.affine import blend, guided_normal
 from hierbayes.distributions.laws import law_rv, mapped
 from hierbayes.distributions.true_x import Population, TrueX
 from hierbayes.models.drafts import Draft, Scope
@@ -36,12 +36,6 @@ def _measurement(scope: Scope, recipe: Recipe, k: int) -> tuple[Variable, Variab
     return values, err
 
 
-def _blend(mean: Any, sd: Any, value: Any, err: Any) -> tuple[Variable, Variable]:
-    """Return the mean and sd of a Gaussian, given one noisy measurement of it."""
-    share = 1 / (1 + (err / sd) ** 2)
-    return mean + share * (value - mean), err * pt.sqrt(share)
-
-
 def _guesses(scope: Scope, recipe: Recipe, population: Population) -> tuple[Any, ...]:
     """Return roughly where each true x will lie, which sets the sampler's coordinates.
 
@@ -49,7 +43,7 @@ def _guesses(scope: Scope, recipe: Recipe, population: Population) -> tuple[Any,
     """
     _, means, root = population.moments()
     found = [
-        _blend(mean, row[-1], *_measurement(scope, recipe, k))
+        blend(mean, row[-1], *_measurement(scope, recipe, k))
         for k, (mean, row) in enumerate(zip(means, root, strict=True))
     ]
     if len(found) == 1 and recipe.is_closed and recipe.scatter == Scatter():
@@ -97,7 +91,7 @@ def add_true_y(draft: Draft, recipe: Recipe) -> None:
     scope = replace(draft.scope, names=draft.scope.names - {"true_y"})
     objects = recipe.law(scope).objects
     prior = objects.y_mean, objects.scatter
-    guess = _blend(*prior, *_measurement(scope, recipe, len(recipe.layout.modelled)))
+    guess = blend(*prior, *_measurement(scope, recipe, len(recipe.layout.modelled)))
     rv = guided_normal(*_take((*prior, *guess), scope.get("true_y_rows")))
     dims = draft.dims("true_y_row" if "true_y_row" in draft.coords else "row")
     draft.model.register_rv(rv, "true_y", dims=dims)

@@ -12,6 +12,7 @@ _HOMES = {
     "ConvergenceWarning": "sampling",
     "Measured": "data",
     "Threshold": "models",
+    "gaussian": "models",
     "latents": "results",
     "load": "results",
     "population": "models",
@@ -21,13 +22,15 @@ _HOMES = {
     "report": "results",
     "sample": "sampling",
     "save": "results",
+    "sky": "models",
     "summary": "results",
 }
+_PACKAGES = {*_HOMES.values(), "learned"}
 __all__ = list(_HOMES)
 
 if TYPE_CHECKING:
     from hierbayes.data import Measured, read_table
-    from hierbayes.models import Completeness, Threshold, population, regression
+    from hierbayes.models import Completeness, Threshold, gaussian, population, regression, sky
     from hierbayes.results import latents, load, predict, report, save, summary
     from hierbayes.sampling import ConvergenceError, ConvergenceWarning, sample
 
@@ -35,10 +38,10 @@ if TYPE_CHECKING:
 def __getattr__(name: str) -> Any:
     if name in _HOMES:
         return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
-    if name in _HOMES.values():
+    if name in _PACKAGES:
         return import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:
-    return sorted({*_HOMES, *_HOMES.values()})
+    return sorted({*_HOMES, *_PACKAGES})

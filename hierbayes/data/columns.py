@@ -1,5 +1,6 @@
 """Turn whatever holds a column of numbers into a checked float array."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -108,3 +109,16 @@ def as_column(
         array = np.full(rows, array[0])
     array.flags.writeable = False
     return array
+
+
+def check_independent(name: str, columns: Mapping[str, np.ndarray]) -> None:
+    """Refuse the first column that is zero, or a sum of multiples of those before it."""
+    matrix = np.transpose(list(columns.values()))
+    own = np.zeros(len(columns))
+    own[: len(matrix)] = np.abs(np.linalg.qr(matrix, mode="r").diagonal())
+    for label, is_free in zip(columns, own > 1e-6 * np.linalg.norm(matrix, axis=0), strict=True):
+        if not is_free:
+            raise ValueError(
+                f"{name}: {label!r} is zero or a combination of the others where there are data, "
+                "so its amplitude cannot be found. Leave it out."
+            )

@@ -18,12 +18,10 @@ class Noise:
     def __init__(self, rng: Variable, rows: Variable) -> None:
         self.rng, self.rows = rng, rows
 
-    def __call__(self, kind: str, lead: tuple[int, ...] = ()) -> Variable:
+    def __call__(self, kind: str, lead: tuple[int, ...] = (), rows: Any = None) -> Variable:
         """Draw from the standard form of ``"normal"``, ``"uniform"`` or ``"gumbel"``."""
-        draw = getattr(pt.random, kind)
-        self.rng, values = draw(
-            0.0, 1.0, size=(*lead, self.rows), rng=self.rng, return_next_rng=True
-        )
+        draw, size = getattr(pt.random, kind), (*lead, self.rows if rows is None else rows)
+        self.rng, values = draw(0.0, 1.0, size=size, rng=self.rng, return_next_rng=True)
         return values
 
     def poisson(self, rate: Variable) -> Variable:
@@ -32,7 +30,11 @@ class Noise:
 
 
 class Law(Protocol):
-    """A named tuple, which may nest others. Its leaves are tensors, or anything hashable."""
+    """A named tuple, which may nest others. Its leaves are tensors, or anything hashable.
+
+    One that ``is_joint`` has a single log density for all its rows. ``shown`` is how
+    many of its tensors describe a prior, if the rest only guide the sampler.
+    """
 
     @property
     def length(self) -> Variable:
@@ -98,9 +100,9 @@ def _op(kind: type, form: Any, types: tuple[pt.TensorType, ...], offers: Any) ->
     op = LawRV(
         [rng, *inputs],
         [noise.rng, draw],
-        ndim_supp=draw.ndim - 1,
+        ndim_supp=draw.ndim - 1 + getattr(form, "is_joint", False),
     )
-    op.form, op.offers = form, offers
+    op.form, op.offers, op.shown = form, offers, getattr(form, "shown", None)
     op._print_name = (kind.__name__, f"\\operatorname{{{kind.__name__}}}")
     return op
 

@@ -5,16 +5,17 @@ The observed variable's Op carries a `Likelihood` as its ``offers`` attribute. A
 refers to them only by name.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
 import pymc as pm
+from pytensor.graph.basic import Variable
 
 from hierbayes.data import Measured
 
-# Arrays with a leading axis of draws, each with the names of its other axes.
+# Arrays, each with the names of its axes. One that has another axis first is given for each draw.
 type Labelled = dict[str, tuple[tuple[str, ...], np.ndarray]]
 
 
@@ -23,6 +24,9 @@ class Draws(Protocol):
 
     model: pm.Model
     size: int
+
+    def has(self, name: str) -> bool:
+        """Whether the draws of a variable were stored."""
 
     def thinned(self, count: int) -> "Draws":
         """Return about this many of the draws, evenly spaced."""
@@ -59,6 +63,82 @@ class Sketch:
     is_log: bool = False
 
 
+@dataclass(frozen=True)
+class SpectrumSketch:
+    """Draws of D_ℓ in bands, each from its first multipole to its last, and the noise by ℓ."""
+
+    first: np.ndarray
+    last: np.ndarray
+    draws: np.ndarray
+    noise: tuple[np.ndarray, np.ndarray]
+    caption: str
+
+
+@dataclass(frozen=True)
+class MapSketch:
+    """Maps by title. ``locate`` turns rows of colatitude and longitude into their indices."""
+
+    maps: Mapping[str, np.ndarray]
+    locate: Callable[[np.ndarray], np.ndarray]
+    caption: str
+
+
+type AnySketch = Sketch | SpectrumSketch | MapSketch
+
+
+class Field(Protocol):
+    """A long vector that is Gaussian given the rest, so that its draws need not be stored.
+
+    The coordinates of its transform are roughly Normal(0, I), but for the first few.
+    """
+
+    @property
+    def variable(self) -> str:
+        """Its name."""
+
+    @property
+    def variance(self) -> str | None:
+        """The name of the variable that `redraw` draws, if any."""
+
+    @property
+    def is_kept(self) -> bool:
+        """Whether the user wants its draws stored."""
+
+    def outline(self, model: pm.Model) -> tuple[Variable, Variable]:
+        """Return a value to hold it at, and the rough log likelihood with it integrated out."""
+
+    def start(self, draws: Draws, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """Return a value for each draw, and a root of the covariance of its first coordinates."""
+
+    def misfit(self, model: pm.Model, value: np.ndarray) -> list[str]:
+        """Object if the data do not look like noise about this posterior draw."""
+
+    def redraw(self, value: np.ndarray, old: np.ndarray, rng: np.random.Generator) -> Any:
+        """Propose its variance given its value. Return that, and log q(old) − log q(new)."""
+
+
+class StandIn(Protocol):
+    """A fast approximation of a slow function, which that function's Op carries as ``stand_in``.
+
+    Its inputs are the function's arguments as one flat vector.
+    """
+
+    is_checked: bool
+
+    @property
+    def degree(self) -> int:
+        """How flexible it now is: 0 before any training, and 1 if it is linear."""
+
+    def graph(self, inputs: Variable) -> Variable:
+        """Return the approximation."""
+
+    def covers(self, inputs: np.ndarray) -> bool:
+        """Whether these rows of inputs are in its region of training."""
+
+    def refit(self, inputs: np.ndarray, degree: int) -> None:
+        """Train over the region that these rows of inputs fill."""
+
+
 class Likelihood(Protocol):
     """One builder's part of a model. It must be immutable and hashable."""
 
@@ -69,8 +149,12 @@ class Likelihood(Protocol):
         """The prefix of its variables, or an empty string."""
 
     @property
-    def row_dim(self) -> str:
-        """The dimension that `latents` lie along."""
+    def fields(self) -> tuple[Field, ...]:
+        """Its variables that need a sampler of their own."""
+
+    @property
+    def latent_draws(self) -> int | None:
+        """How many draws `latents` uses by default, if all would take too long."""
 
     @property
     def parameters(self) -> tuple[str, ...]:
@@ -83,6 +167,9 @@ class Likelihood(Protocol):
     @property
     def components(self) -> tuple[str, ...]:
         """The variables whose first axis is a mixture's components. The first one orders them."""
+
+    def latent_size(self, model: pm.Model) -> int:
+        """Return the length of one draw of its `latents`."""
 
     def notes(self, model: pm.Model) -> list[str]:
         """Describe the data as the model reads them, so that a mistake in them shows."""
@@ -98,7 +185,7 @@ class Likelihood(Protocol):
     ) -> Labelled:
         """Draw new objects at ``x``, along the dimension ``point``."""
 
-    def sketches(self, draws: Draws, rng: np.random.Generator) -> list[Sketch]:
+    def sketches(self, draws: Draws, rng: np.random.Generator) -> Sequence[AnySketch]:
         """Return what to plot."""
 
 
@@ -106,3 +193,9 @@ def likelihoods(model: pm.Model) -> dict[str, Likelihood]:
     """Return the parts of a model that follow the protocol, by name."""
     offers = (getattr(rv.owner.op, "offers", None) for rv in model.observed_RVs)
     return {part.name: part for part in offers if part is not None}
+
+
+def fields(model: pm.Model) -> list[Field]:
+    """Return the fields that are free variables of a model."""
+    free = {rv.name for rv in model.free_RVs}
+    return [f for part in likelihoods(model).values() for f in part.fields if f.variable in free]

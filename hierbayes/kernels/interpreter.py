@@ -17,9 +17,9 @@ from pytensor.scalar import Add, Cast, Composite, Identity, Mul, ScalarOp, Secon
 from pytensor.tensor import TensorType
 from pytensor.tensor.basic import MakeVector
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
-from pytensor.tensor.math import All, Sum
+from pytensor.tensor.math import All, Dot, Sum
 from pytensor.tensor.random.op import RandomVariable
-from pytensor.tensor.subtensor import Subtensor, unflatten_index_variables
+from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor, unflatten_index_variables
 from pytensor.tensor.utils import import_func_from_string
 
 _REDUCTIONS = {Sum: np.add.reduce, All: np.logical_and.reduce}
@@ -86,11 +86,32 @@ def function_of(node: Apply) -> Callable[..., Any]:
         return lambda value: np.asarray(value)[index]
     if type(op) in _REDUCTIONS and node.outputs[0].dtype == node.inputs[0].dtype != "float32":
         return partial(_REDUCTIONS[type(op)], axis=node.op.axis)
+    if getattr(node.op, "calls_python", False):
+        return node.op.apply
+    if isinstance(op, Dot):
+        return np.dot
+    if isinstance(getattr(op, "core_op", None), Dot):
+        return _matmul
+    if isinstance(op, AdvancedSubtensor) and _indexes_rows(node):
+        return lambda value, index: value.take(index, axis=0)
     if isinstance(op, MakeVector):
         return lambda *values: np.array(values, op.dtype)
     if isinstance(op, Subtensor):
         return lambda value, *indices: value[unflatten_index_variables(indices, op.idx_list)]
     return _array_function(op, node) or _perform(node)
+
+
+def _matmul(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Multiply a batch by one matrix in a single product, where NumPy would make one for each."""
+    if left.ndim == right.ndim == 3 and len(right) == 1:
+        return (left.reshape(-1, left.shape[2]) @ right[0]).reshape(*left.shape[:2], -1)
+    if left.ndim == right.ndim == 3 and len(left) == 1 == right.shape[2]:
+        return (right[..., 0] @ left[0].T)[..., None]
+    return left @ right
+
+
+def _indexes_rows(node: Apply) -> bool:
+    return node.op.idx_list == (0,) and node.inputs[1].dtype.startswith("int")
 
 
 def _array_function(op: Any, node: Apply) -> Callable[..., Any] | None:
@@ -101,7 +122,7 @@ def _array_function(op: Any, node: Apply) -> Callable[..., Any] | None:
     if isinstance(op, Cast | Identity):
         return lambda value: np.asarray(value).astype(dtype, copy=False)
     if isinstance(op, Second):
-        return lambda shaped, value: np.broadcast_arrays(shaped, value)[1].copy()
+        return lambda shaped, value: np.full(np.broadcast(shaped, value).shape, value, dtype)
     if not (isinstance(op, Softplus) or getattr(op, "nfunc_spec", None)):
         return None
     function = (

@@ -32,7 +32,7 @@ from pytensor.xtensor.type import XTensorType
 
 from hierbayes.kernels.fusion import fuse_row_sums
 from hierbayes.kernels.interpreter import Interpreter
-from hierbayes.kernels.signature import is_foreign, signature
+from hierbayes.kernels.signature import calls_python, signature
 from hierbayes.kernels.small_graphs import SmallFunction
 
 type Function = Callable[..., Sequence[np.ndarray]]
@@ -78,6 +78,7 @@ def program(
     order: int = 0,
     batched: bool = False,
     as_is: bool = False,
+    compiled: bool = True,
 ) -> Program:
     """Make a fast program, or find the one made earlier for the same structure.
 
@@ -90,23 +91,26 @@ def program(
         product of the Hessian with it.
     batched
         Give every input and output a leading batch axis. Batches run on NumPy. Single points
-        are compiled, unless the graph calls a user's Python.
+        are compiled, unless the graph calls Python.
     as_is
         Leave out the rewrites that stabilise a graph, which are slow on a large one.
+    compiled
+        If false, single points run on NumPy too.
     """
     prepare, fixed, inputs, outputs = _hoist(inputs, outputs, data)
-    key = signature(outputs, [*inputs, *fixed])[0], len(inputs), order, batched, as_is
+    key = signature(outputs, [*inputs, *fixed])[0], len(inputs), order, batched, as_is, compiled
     if key not in _built:
         inputs, outputs = (
             (inputs, outputs) if as_is else _rewritten(inputs, outputs, fixed, order, batched)
         )
         # Fusing adds work on the data alone.
         arrange, fixed, inputs, outputs = _hoist(inputs, outputs, fixed, constants=False)
-        run = (
-            partial(_bound, _batch(inputs, outputs, fixed))
-            if batched
-            else _point(inputs, outputs, fixed, order)
-        )
+        if batched:
+            run = partial(_bound, _batch(inputs, outputs, fixed))
+        elif compiled and not any(calls_python(node.op) for node in toposort(outputs)):
+            run = _point(inputs, outputs, fixed, order)
+        else:
+            run = partial(_bound, _interpreter([*inputs, *fixed], outputs))
         _built[key] = Program(arrange, run)
     fast = _built[key]
     return Program(lambda *values: fast.prepare(*prepare(*values)), fast.run)
@@ -236,7 +240,7 @@ def _point(
 
 
 def _single(inputs: list[Variable], outputs: list[Variable], fixed: list[Variable]) -> Function:
-    if any(is_foreign(node.op) for node in toposort(outputs)):
+    if any(calls_python(node.op) for node in toposort(outputs)):
         return _interpreter([*inputs, *fixed], outputs)
     import hierbayes.kernels.row_sum_numba  # noqa: F401
 
@@ -263,7 +267,7 @@ def _loops_in_python(node: Apply) -> bool:
         batch = node.outputs[0].type.shape[: node.op.batch_ndim(node)]
         if any(length != 1 for length in batch):
             return True
-    return is_foreign(node.op) or isinstance(node.op, Scan)
+    return calls_python(node.op) or isinstance(node.op, Scan)
 
 
 def _batch(inputs: list[Variable], outputs: list[Variable], fixed: list[Variable]) -> Function:
@@ -294,8 +298,15 @@ def _batch(inputs: list[Variable], outputs: list[Variable], fixed: list[Variable
         shapes = *(v.shape[1:] for v in values[:count]), *(v.shape for v in values[count:])
         if shapes not in steps:
             # The largest array that one point needs sets how many points fit in the cache.
-            sizes = [1]
-            piece(0, 1, watch=lambda value: sizes.append(getattr(value, "size", 1)))
+            sizes, data = [1], [v for v in values[count:] if isinstance(v, np.ndarray)]
+
+            def watch(value: Any) -> None:
+                if isinstance(value, np.ndarray) and not any(
+                    np.may_share_memory(value, v) for v in data
+                ):
+                    sizes.append(value.size)
+
+            piece(0, 1, watch=watch)
             steps[shapes] = max(1, _BATCH_ELEMENTS // max(sizes))
         step = steps[shapes]
         pieces = [piece(start, start + step) for start in range(0, len(values[0]), step)]

@@ -17,6 +17,11 @@ def is_foreign(op: Any) -> bool:
     return not type(op).__module__.startswith(_TRUSTED) or type(op).__name__ == "FromFunctionOp"
 
 
+def calls_python(op: Any) -> bool:
+    """Whether an Op runs as Python however its graph is compiled."""
+    return is_foreign(op) or getattr(getattr(op, "core_op", op), "calls_python", False)
+
+
 def signature(
     outputs: Sequence[Variable], inputs: Sequence[Variable] = ()
 ) -> tuple[Hashable, list[SharedVariable]]:

@@ -10,8 +10,12 @@ from hierbayes.models.relations.groups import Groups
 from hierbayes.models.relations.populations import Mixture
 from hierbayes.models.relations.scatter import Orthogonal, Outliers, StudentT, Varying
 from hierbayes.models.selection import Completeness, Threshold
+from hierbayes.models.skies.builder import sky
+from hierbayes.models.skies.spectra import Bandpowers
+from hierbayes.models.vectors.builder import gaussian
 
 __all__ = [
+    "Bandpowers",
     "Bins",
     "Completeness",
     "Counts",
@@ -28,6 +32,8 @@ __all__ = [
     "StudentT",
     "Threshold",
     "Varying",
+    "gaussian",
     "population",
     "regression",
+    "sky",
 ]

@@ -11,6 +11,7 @@ import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
 from hierbayes.distributions.affine import Standardised, blend, guided_normal
+from hierbayes.distributions.protocol import Field
 from hierbayes.models.priors import POSITIVE, Parameter, add_parameter, check_prior, shape_of
 
 WIDTH = 10.0
@@ -70,6 +71,17 @@ class Part:
     @property
     def row_dim(self) -> str:
         return self.full("row")
+
+    @property
+    def fields(self) -> tuple[Field, ...]:
+        return ()
+
+    @property
+    def latent_draws(self) -> int | None:
+        return None
+
+    def latent_size(self, model: pm.Model) -> int:
+        return int(model.dim_lengths[self.row_dim].eval(mode="FAST_COMPILE"))
 
 
 class Draft:

@@ -11,10 +11,11 @@ from pytensor.graph.basic import Variable
 from pytensor.graph.replace import vectorize_graph
 from pytensor.graph.traversal import ancestors
 
+from hierbayes.distributions.typical import is_random
 from hierbayes.kernels.interpreter import Interpreter
 from hierbayes.kernels.signature import signature
 from hierbayes.models.drafts import Scope
-from hierbayes.models.priors import is_random, shape_of
+from hierbayes.models.priors import shape_of
 
 
 def argument_names(function: Callable[..., Any], priors: Mapping[str, Any]) -> list[str]:

@@ -6,14 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.distributions.distribution import SymbolicRandomVariable
 from pymc.distributions.shape_utils import change_dist_size
 from pymc.distributions.transforms import _default_transform
 from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors
-from pytensor.tensor.random.op import RandomVariable
 
 from hierbayes.distributions.affine import LOCATION_SCALE, Standardised
+from hierbayes.distributions.typical import is_random
 
 
 class Parameter(NamedTuple):
@@ -45,12 +44,6 @@ POSITIVE = (0.0, np.inf)
 def is_fixed(prior: Any) -> bool:
     """Whether a prior is a number, or an array of them."""
     return not isinstance(prior, Variable) and np.asarray(prior).dtype.kind in "fiub"
-
-
-def is_random(value: Any) -> bool:
-    """Whether a value comes straight from a PyMC distribution."""
-    op = getattr(getattr(value, "owner", None), "op", None)
-    return isinstance(op, RandomVariable | SymbolicRandomVariable)
 
 
 def is_distribution(value: Any, model: pm.Model) -> bool:

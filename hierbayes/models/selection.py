@@ -10,7 +10,7 @@ from pytensor.graph.traversal import ancestors
 
 from hierbayes.data import Measured
 from hierbayes.data.columns import as_column, check_same_order, plain, refuse_rows
-from hierbayes.models.priors import is_random
+from hierbayes.distributions.typical import is_random
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

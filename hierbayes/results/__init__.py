@@ -1,5 +1,6 @@
 """What to do with a fit: true values, predictions, tables, plots, pages and files."""
 
+from hierbayes.results.modes import modes
 from hierbayes.results.page import report
 from hierbayes.results.plots import plot_autocorrelation, plot_corner, plot_fit, plot_traces
 from hierbayes.results.predictions import latents, predict
@@ -11,6 +12,7 @@ __all__ = [
     "describe_priors",
     "latents",
     "load",
+    "modes",
     "plot_autocorrelation",
     "plot_corner",
     "plot_fit",

@@ -11,6 +11,7 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
+from hierbayes.data.files import PathLike, replacing
 from hierbayes.distributions import likelihoods
 from hierbayes.results.pairing import check_pair
 from hierbayes.results.plots import (
@@ -21,7 +22,6 @@ from hierbayes.results.plots import (
     sketches,
 )
 from hierbayes.results.priors import describe_priors
-from hierbayes.results.storage import PathLike, replacing
 from hierbayes.results.summaries import rounded, summary
 from hierbayes.sampling.convergence import MAX_RHAT, MIN_ESS, judge
 
@@ -65,7 +65,11 @@ def report(model: pm.Model, fit: xr.DataTree, path: PathLike) -> Path:
             for note in part.notes(model)
         ],
         fits={
-            name: (_picture(partial(plot_sketches, p)), p[0].caption) for name, p in panels.items()
+            name: (
+                _picture(partial(plot_sketches, p)),
+                " ".join(dict.fromkeys(s.caption for s in p)),
+            )
+            for name, p in panels.items()
         },
         corner=_picture(partial(plot_corner, fit)),
         traces=_picture(partial(plot_traces, fit)),

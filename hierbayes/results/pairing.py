@@ -7,6 +7,7 @@ from pymc.backends.arviz import find_constants, find_observations
 
 from hierbayes.distributions import Likelihood, likelihoods
 from hierbayes.sampling.draws import PosteriorDraws
+from hierbayes.sampling.stand_ins import StandIns
 
 
 def find_part(model: pm.Model, name: str | None) -> Likelihood:
@@ -32,8 +33,17 @@ def check_pair(model: pm.Model, fit: xr.DataTree) -> None:
     for group, arrays in groups.items():
         for name, values in arrays.items() if group in fit else ():
             stored = fit[group].dataset
-            if name not in stored or not np.array_equal(np.ravel(values), np.ravel(stored[name])):
+            if name not in stored or not _is_same(np.asarray(values), stored[name].values):
                 raise ValueError(f"This fit is not of this model: their {name!r} differ.")
+
+
+def _is_same(first: np.ndarray, second: np.ndarray) -> bool:
+    """Allow for the rounding of a factorisation, which differs between machines."""
+    if first.size != second.size or first.dtype.kind != "f":
+        return np.array_equal(first.ravel(), second.ravel())
+    is_square = first.ndim == 2 and len(first) == len(first.T)
+    slack = 1e-8 * np.abs(first).max(axis=0) if is_square else 0.0
+    return np.allclose(first, second.reshape(first.shape), rtol=1e-13, atol=slack)
 
 
 def thinned(model: pm.Model, fit: xr.DataTree, draws: int | None) -> xr.Dataset:
@@ -50,4 +60,5 @@ def thinned(model: pm.Model, fit: xr.DataTree, draws: int | None) -> xr.Dataset:
 
 def as_draws(model: pm.Model, posterior: xr.Dataset) -> PosteriorDraws:
     """Return the draws in the form that a `Likelihood` reads."""
-    return PosteriorDraws(model, {str(name): v.values for name, v in posterior.data_vars.items()})
+    variables = {str(name): v.values for name, v in posterior.data_vars.items()}
+    return PosteriorDraws(StandIns(model, np.random.default_rng(0)).fitted_to(variables), variables)

@@ -11,8 +11,9 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
-from hierbayes.distributions import Sketch
+from hierbayes.distributions.protocol import AnySketch, MapSketch, Sketch, SpectrumSketch
 from hierbayes.results.pairing import as_draws, find_part, thinned
+from hierbayes.results.sky_plots import draw_maps, draw_spectrum
 from hierbayes.results.summaries import series
 
 _COLOUR = "#1f5fa8"
@@ -48,44 +49,52 @@ def plot_fit(
     """Plot the data with the median line, its 68% and 95% bands, and the 68% range of objects.
 
     Above 3,000 rows a random subset is shown, and the legend says so. With several predictors or
-    properties there is a panel for each, and an array of axes is returned.
+    properties there is a panel for each, and an array of axes is returned. A data vector adds
+    its residuals. A sky shows its spectrum and its maps.
     """
     return plot_sketches(sketches(model, fit, name), figure=figure)
 
 
-def sketches(model: pm.Model, fit: xr.DataTree, name: str | None) -> list[Sketch]:
+def sketches(model: pm.Model, fit: xr.DataTree, name: str | None) -> Sequence[AnySketch]:
     """Return what one part of a model has to plot."""
     draws = as_draws(model, thinned(model, fit, 2000))
     return find_part(model, name).sketches(draws, np.random.default_rng(0))
 
 
-def plot_sketches(panels: list[Sketch], *, figure: Any = None) -> Any:
+def plot_sketches(panels: Sequence[AnySketch], *, figure: Any = None) -> Any:
     """Draw the panels of `plot_fit`."""
     size = 7.5, 5 if len(panels) == 1 else 4 * len(panels)
     axes = _grid(figure, len(panels), 1, size)[:, 0]
     for ax, sketch in zip(axes, panels, strict=True):
-        _draw_points(ax, sketch)
-        grid, line = sketch.grid, np.percentile(sketch.curve, [2.5, 16, 50, 84, 97.5], axis=0)
-        for low, high, alpha, band in ((0, 4, 0.2, "fit, 95%"), (1, 3, 0.4, "fit, 68%")):
-            ax.fill_between(
-                grid, line[low], line[high], color=_COLOUR, alpha=alpha, lw=0, label=band
-            )
-        ax.plot(grid, line[2], color=_COLOUR, label="median")
-        if sketch.objects is not None:
-            # Each x has its own draws of the scatter, so the raw percentiles are ragged.
-            known = np.isfinite(line[2])
-            edges = np.percentile(sketch.objects[:, known], [16, 84], axis=0) - line[2, known]
-            for edge, text in zip(edges, ("objects, 68%", None), strict=True):
-                smooth = np.polynomial.Polynomial.fit(grid[known], edge, 4)
-                ax.plot(grid, line[2] + smooth(grid), "--", color=_COLOUR, lw=1, label=text)
-        for cut, text in zip(sketch.cuts, ("threshold", None), strict=False):
-            ax.axhline(cut, color="0.3", ls=":", label=text)
-        if sketch.is_log:
-            ax.set_yscale("symlog", linthresh=2, linscale=0.3)
-        ax.set_xlabel(sketch.x.name, parse_math=False)
-        ax.set_ylabel(sketch.y.name, parse_math=False)
-        ax.legend(frameon=False, loc="upper left" if line[2, -1] > line[2, 0] else "upper right")
+        if isinstance(sketch, SpectrumSketch):
+            draw_spectrum(ax, sketch, _COLOUR)
+        elif isinstance(sketch, MapSketch):
+            draw_maps(ax, sketch)
+        else:
+            _draw_curve(ax, sketch)
     return axes if len(axes) > 1 else axes[0]
+
+
+def _draw_curve(ax: Any, sketch: Sketch) -> None:
+    _draw_points(ax, sketch)
+    grid, line = sketch.grid, np.percentile(sketch.curve, [2.5, 16, 50, 84, 97.5], axis=0)
+    for low, high, alpha, band in ((0, 4, 0.2, "fit, 95%"), (1, 3, 0.4, "fit, 68%")):
+        ax.fill_between(grid, line[low], line[high], color=_COLOUR, alpha=alpha, lw=0, label=band)
+    ax.plot(grid, line[2], color=_COLOUR, label="median")
+    if sketch.objects is not None:
+        # Each x has its own draws of the scatter, so the raw percentiles are ragged.
+        known = np.isfinite(line[2])
+        edges = np.percentile(sketch.objects[:, known], [16, 84], axis=0) - line[2, known]
+        for edge, text in zip(edges, ("objects, 68%", None), strict=True):
+            smooth = np.polynomial.Polynomial.fit(grid[known], edge, 4)
+            ax.plot(grid, line[2] + smooth(grid), "--", color=_COLOUR, lw=1, label=text)
+    for cut, text in zip(sketch.cuts, ("threshold", None), strict=False):
+        ax.axhline(cut, color="0.3", ls=":", label=text)
+    if sketch.is_log:
+        ax.set_yscale("symlog", linthresh=2, linscale=0.3)
+    ax.set_xlabel(sketch.x.name, parse_math=False)
+    ax.set_ylabel(sketch.y.name, parse_math=False)
+    ax.legend(frameon=False, loc="upper left" if line[2, -1] > line[2, 0] else "upper right")
 
 
 def _draw_points(ax: Any, sketch: Sketch) -> None:

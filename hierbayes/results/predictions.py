@@ -10,7 +10,7 @@ import xarray as xr
 
 from hierbayes.data import Measured
 from hierbayes.distributions.protocol import Labelled
-from hierbayes.results.pairing import as_draws, find_part, thinned
+from hierbayes.results.pairing import as_draws, check_pair, find_part, thinned
 
 _MOST_NUMBERS = 5 * 10**8
 
@@ -32,14 +32,16 @@ def latents(
     name
         The part of a linked model, if it has more than one.
     draws
-        Use at most this many draws of each chain.
+        Use at most this many draws of each chain. For a sky the default is 100 in all.
 
     Returns
     -------
     xarray.Dataset
         For a regression, ``true_x`` and ``true_y`` on (chain, draw, row), and with outliers
         ``outlier_probability``, whose mean is each row's. For a population, ``true_`` and each
-        property.
+        property. For a sky, ``mean_map``, ``sd_map``, the constrained realisations ``true_map``
+        and ``true_alm``, and ``template_amplitude``. For a data vector, ``true_data`` and each
+        linear parameter.
 
     Examples
     --------
@@ -49,8 +51,12 @@ def latents(
     >>> hb.latents(model, hb.sample(model, seed=1), draws=50)["true_x"].shape
     (4, 50, 200)
     """
-    posterior, part = thinned(model, fit, draws), find_part(model, name)
-    _check_size(posterior, int(model.dim_lengths[part.row_dim].eval(mode="FAST_COMPILE")))
+    check_pair(model, fit)
+    part = find_part(model, name)
+    if draws is None and part.latent_draws:
+        draws = -(-part.latent_draws // fit["posterior"].sizes["chain"])
+    posterior = thinned(model, fit, draws)
+    _check_size(posterior, part.latent_size(model))
     values = part.latents(as_draws(model, posterior), np.random.default_rng(seed))
     return _dataset(model, posterior, values)
 
@@ -132,7 +138,12 @@ def _dataset(model: pm.Model, posterior: xr.Dataset, values: Labelled) -> xr.Dat
     lead = {name: posterior[name].values for name in ("chain", "draw")}
     shape = len(lead["chain"]), len(lead["draw"])
     found = xr.Dataset(
-        {n: ((*lead, *dims), v.reshape(*shape, *v.shape[1:])) for n, (dims, v) in values.items()},
+        {
+            n: (dims, v)
+            if v.ndim == len(dims)
+            else ((*lead, *dims), v.reshape(*shape, *v.shape[1:]))
+            for n, (dims, v) in values.items()
+        },
         lead,
     )
     own = {dim: size for dim, size in found.sizes.items() if dim in model.coords and dim != "point"}

@@ -10,8 +10,8 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor.elemwise import DimShuffle
 
 from hierbayes.distributions import likelihoods
+from hierbayes.distributions.typical import is_random
 from hierbayes.kernels.programs import interpret
-from hierbayes.models.priors import is_random
 
 _SYMBOLS = {ps.Add: " + ", ps.Sub: " − ", ps.Mul: " · ", ps.TrueDiv: " / "}
 

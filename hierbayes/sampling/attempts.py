@@ -8,6 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 import pymc as pm
 
+from hierbayes.distributions import Draws, likelihoods
 from hierbayes.sampling.chains import Chain
 from hierbayes.sampling.convergence import Verdict
 from hierbayes.sampling.dispersal import disperse
@@ -33,6 +34,10 @@ class Attempt:
         The most draws per chain worth making before giving up.
     check
         Returns the faults that only this method can see.
+    first
+        The draws per chain to make before the first check.
+    is_probe
+        Whether it only looks for a fault in the model, and so ignores the user's length.
     """
 
     method: str
@@ -40,6 +45,8 @@ class Attempt:
     chains: list[Chain]
     longest: int
     check: Callable[[list[Any]], list[str]] = lambda chains: []
+    first: int = 1000
+    is_probe: bool = False
     variables: dict[str, np.ndarray] = field(default_factory=dict)
     verdict: Verdict = field(default_factory=Verdict)
 
@@ -66,15 +73,23 @@ class Setup:
         tune: int | None,
         start: Mapping[str, Any] | None,
         rng: np.random.Generator,
+        *,
+        compiled: bool = True,
     ) -> None:
         self.chains, self._tune, self._start, self.rng = chains, tune, start, rng
-        self.as_written = Target(model)
+        self.model, self.as_written = model, Target(model, compiled=compiled)
         self.funnels = non_centred(self.as_written)
         self.target = self.as_written.with_transforms(self.funnels)
         # Better to fail on a Deterministic now than after sampling.
         self.target.variables(self.target.support_point[None], derived=True)
         if start is not None:
-            self.target.support_point = self._given_start(self.target)
+            self.target.support_point = self.target.point_with(start)
+            if self.target.logps(self.target.support_point[None])[0] == -np.inf:
+                raise ValueError("start: the posterior density is zero there.")
+
+    def attempts(self, method: Method) -> Iterator[Attempt]:
+        """Yield the runs that a method makes of this model."""
+        return method.attempts(self)
 
     def tune(self, usual: int) -> int:
         """Return the length of warm-up."""
@@ -125,23 +140,16 @@ class Setup:
         points = points[target.logps(points) > -np.inf]
         return scouted_starts([scout(x) for x in points], self.chains) if scout else points
 
-    def _given_start(self, target: Target) -> np.ndarray:
-        values = target.variables(target.support_point[None])
-        for name, value in (self._start or {}).items():
-            if name not in values:
-                raise ValueError(f"start: {name!r} is not one of the free variables {[*values]}.")
-            values[name] = np.broadcast_to(value, values[name].shape).astype(values[name].dtype)
-        start = target.vectors(values)
-        if target.logps(start)[0] == -np.inf:
-            raise ValueError("start: the posterior density is zero there.")
-        return start[0]
-
     def _near(self, peak: Peak) -> np.ndarray:
         """Return a point that is, if the density allows, a little farther out than a draw."""
         z = self.rng.standard_normal(self.target.dim)
         offset = peak.frame @ z if peak.frame.ndim == 2 else peak.frame * z
         points = peak.position + np.array([1.5, 0.7, 0.3, 0.1, 0.01, 0.0])[:, None] * offset
         return points[np.argmax(self.target.logps(points) > peak.logp - 10 - 3 * len(z))]
+
+    def model_faults(self, chains: list[Chain], draws: Draws) -> list[str]:
+        """Return the faults that no way of sampling would cure."""
+        return [fault for part in likelihoods(self.model).values() for fault in part.faults(draws)]
 
     def peak_faults(self, chains: list[Chain]) -> list[str]:
         """Object if the chains do not all travel between the peaks that matter."""
@@ -169,7 +177,7 @@ class Setup:
     def _share_beyond(self, chain: Chain, main: Peak, other: Peak) -> float:
         """Return the share of a chain's draws that are over halfway from one peak to another."""
         draws = self.target.sorter(
-            self.target.from_other(chain.target, chain.positions[chain.tune :])
+            self.target.from_other(chain.stored, chain.positions[chain.tune :])
         )
         axis = main.whiten(other.position)
         return float(np.mean(main.whiten(draws) @ axis > axis @ axis / 2))

@@ -30,6 +30,10 @@ class Chain(ABC):
     ----------
     tune
         The number of warm-up draws at the start of `positions`.
+    stored
+        The target whose coordinates `positions` are. It may leave out some variables.
+    last
+        The latest point, with none left out.
     parallel
         Whether chains gain from running on threads.
     """
@@ -38,8 +42,14 @@ class Chain(ABC):
 
     def __init__(self, target: Target, tune: int, rng: np.random.Generator) -> None:
         self.target, self.tune, self.rng = target, tune, rng
-        self.positions = np.empty((0, target.dim))
+        self.stored, self.positions, self.last = target, np.empty((0, target.dim)), np.empty(0)
         self.statistics = {name: np.full(0, blank) for name, blank in STATISTICS.items()}
+        self.columns: slice | np.ndarray = slice(None)
+
+    def store_only(self, stored: Target) -> None:
+        """Keep only the variables that another target has, in the same coordinates."""
+        self.stored, self.positions = stored, np.empty((0, stored.dim))
+        self.columns = self.target.index([*stored.rvs])
 
     @property
     def length(self) -> int:
@@ -58,7 +68,7 @@ class Chain(ABC):
         """
 
     def record(self, positions: np.ndarray, statistics: Mapping[str, Any]) -> None:
-        """Append draws."""
+        """Append draws, of the stored `columns` alone."""
         for name, old in self.statistics.items():
             new = np.broadcast_to(statistics.get(name, STATISTICS[name]), len(positions))
             self.statistics[name] = np.concatenate([old, new], dtype=old.dtype, casting="unsafe")

@@ -42,6 +42,9 @@ class PosteriorDraws:
         values = self._variables[name]
         return values.reshape(self.size, *values.shape[2:])
 
+    def has(self, name: str) -> bool:
+        return name in self._variables
+
     def thinned(self, count: int) -> "PosteriorDraws":
         step = max(self.size // count, 1)
         return PosteriorDraws(self.model, {n: v[:, ::step] for n, v in self._variables.items()})

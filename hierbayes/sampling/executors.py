@@ -1,6 +1,5 @@
 """Run chains here, on threads, or on a user's executor, with the same draws each way."""
 
-import os
 import threading
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import AbstractContextManager
@@ -10,6 +9,7 @@ from typing import Any
 import cloudpickle
 from threadpoolctl import ThreadpoolController
 
+from hierbayes.kernels.threads import cores, sharing
 from hierbayes.sampling.chains import Chain, Tick
 from hierbayes.sampling.progress import progress
 
@@ -29,18 +29,17 @@ def _blas() -> ThreadpoolController:
 def extend(chains: list[Chain], draws: int, executor: Executor | None, label: str) -> None:
     """Bring every chain to this length, in place. After Ctrl-C they hold what was finished."""
     total = sum(chain.tune + draws - len(chain.positions) for chain in chains)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     with progress(label, total) as tick:
         if executor is not None:
             _elsewhere(chains, draws, executor, tick)
-        elif chains[0].parallel and (cores or 1) > 1:
-            _on_threads(chains, draws, cores, tick)
+        elif chains[0].parallel and cores() > 1:
+            _on_threads(chains, draws, tick)
         else:
             for chain in chains:
                 chain.extend_to(draws, tick)
 
 
-def _on_threads(chains: list[Chain], draws: int, cores: int | None, tick: Tick) -> None:
+def _on_threads(chains: list[Chain], draws: int, tick: Tick) -> None:
     stop = threading.Event()
 
     def tick_or_stop(count: int) -> None:
@@ -48,7 +47,7 @@ def _on_threads(chains: list[Chain], draws: int, cores: int | None, tick: Tick) 
             raise KeyboardInterrupt
         tick(count)
 
-    with ThreadPoolExecutor(cores) as pool:
+    with sharing(min(len(chains), cores())), ThreadPoolExecutor(cores()) as pool:
         futures = [pool.submit(chain.extend_to, draws, tick_or_stop) for chain in chains]
         try:
             for future in futures:

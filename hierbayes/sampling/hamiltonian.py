@@ -1,6 +1,7 @@
 """Hamiltonian Monte Carlo and NUTS, both run by nutpie."""
 
 import ctypes
+import operator
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 
 from hierbayes.sampling.attempts import Attempt, Setup
 from hierbayes.sampling.chains import Chain, Tick
+from hierbayes.sampling.frames import BlockFrame
 from hierbayes.sampling.target import Target
 
 _NUTPIE_NAMES = {
@@ -46,7 +48,8 @@ class NUTS:
         if not 0 < self.target_accept < 1:
             raise ValueError(f"target_accept must be between 0 and 1, not {self.target_accept}.")
 
-    def _settings(self) -> dict[str, Any]:
+    def settings(self) -> dict[str, Any]:
+        """Return what nutpie must be told."""
         return {}
 
     def attempts(self, setup: Setup) -> Iterator[Attempt]:
@@ -64,7 +67,7 @@ class NUTS:
             why: str,
             **more: Any,
         ) -> Attempt:
-            settings = {"target_accept": self.target_accept, **self._settings(), **more}
+            settings = {"target_accept": self.target_accept, **self.settings(), **more}
             chains: list[Chain] = [
                 NutpieChain(target, setup.tune(400), rng, start, frame, settings)
                 for start, rng in zip(starts, setup.rng.spawn(len(starts)), strict=True)
@@ -74,13 +77,15 @@ class NUTS:
         why = f"Non-centred {', '.join(setup.funnels)}." if setup.funnels else ""
         accept = max(self.target_accept, 0.9 * bool(setup.funnels))
         best = attempt(
-            target, setup.starts(target), _first_frame(setup), 4000, why, target_accept=accept
+            target, setup.starts(target), first_frame(setup), 4000, why, target_accept=accept
         )
         yield best
         # Strong data turn a non-centred funnel upside down.
         if setup.funnels and (best.verdict.shortfall > 1 or best.verdict.divergences > 40):
             target = setup.as_written
-            centred = attempt(target, best.ends(target), _frame(best, target, 0), 4000, "Centred.")
+            centred = attempt(
+                target, best.ends(target), learned_frame(best, target, 0), 4000, "Centred."
+            )
             yield centred
             best = min(
                 best, centred, key=lambda a: (a.verdict.shortfall > 40, a.verdict.divergences)
@@ -93,7 +98,7 @@ class NUTS:
                 max(accept, self.target_accept) if best.verdict.divergences else self.target_accept
             )
             why = f"Metric learned from an earlier run, target acceptance {accept}."
-            frame = _frame(best, target, _LARGEST_DENSE)
+            frame = learned_frame(best, target, _LARGEST_DENSE)
             adaptation = "diag" if frame.ndim == 2 else "low_rank"
             best = attempt(
                 target,
@@ -130,11 +135,11 @@ class HMC(NUTS):
         if self.steps < 1 or self.steps & (self.steps + 1):
             raise ValueError(f"steps must be one of 1, 3, 7, 15, 31, ..., not {self.steps}.")
 
-    def _settings(self) -> dict[str, Any]:
+    def settings(self) -> dict[str, Any]:
         return {"maxdepth": self.steps.bit_length(), "check_turning": False}
 
 
-def _first_frame(setup: Setup) -> np.ndarray:
+def first_frame(setup: Setup) -> np.ndarray:
     """Return the main peak's frame if undoing its correlations will pay, or else its widths."""
     peak = setup.peaks[0]
     # The summit of a hierarchical model is not where its mass is, so its shape misleads.
@@ -146,9 +151,9 @@ def _first_frame(setup: Setup) -> np.ndarray:
     )
 
 
-def _frame(attempt: Attempt, target: Target, largest_dense: int) -> np.ndarray:
+def learned_frame(attempt: Attempt, target: Target, largest_dense: int) -> np.ndarray:
     """Return a square root of the covariance within an earlier run's chains, or its diagonal."""
-    draws = [target.from_other(c.target, c.positions[c.tune :][-1000:]) for c in attempt.chains]
+    draws = [target.from_other(c.stored, c.positions[c.tune :][-1000:]) for c in attempt.chains]
     offsets = np.vstack([chain - chain.mean(axis=0) for chain in draws])
     widths = offsets.std(axis=0)
     widths[~(widths > 0)] = 1.0
@@ -171,23 +176,27 @@ class NutpieChain(Chain):
         tune: int,
         rng: np.random.Generator,
         start: np.ndarray,
-        frame: np.ndarray,
+        frame: np.ndarray | BlockFrame,
         settings: dict[str, Any],
     ) -> None:
         super().__init__(target, tune, rng)
-        self.start, self.frame, self.settings = start, frame, settings
+        self.last, self.frame, self.settings = start, frame, settings
         self.parallel = target.size > _WORTH_THREADS
 
     def _model(self, origin: np.ndarray) -> Any:
         from nutpie.compiled_pyfunc import from_pyfunc
 
         gradient, frame, dim = self.target.gradient, self.frame, self.target.dim
-        times = np.dot if frame.ndim == 2 else np.multiply
+        times: Any = operator.matmul if frame.ndim == 2 else np.multiply
         tries = iter([0.0])
 
         def logp(z: np.ndarray) -> tuple[float, np.ndarray]:
             value, slope = gradient(origin + times(frame, z))
             return float(value), times(slope, frame)
+
+        def expand(z: np.ndarray) -> dict[str, np.ndarray]:
+            self.last = origin + times(frame, z)
+            return {"x": self.last[self.columns]}
 
         def first_point(seed: int) -> np.ndarray:
             # Otherwise Python makes and unmaps a state for nutpie's thread at every gradient.
@@ -198,9 +207,9 @@ class NutpieChain(Chain):
         return from_pyfunc(
             dim,
             lambda: logp,
-            lambda *_: lambda z: {"x": origin + times(frame, z)},
+            lambda *_: expand,
             [np.dtype(float)],
-            [(dim,)],
+            [(self.stored.dim,)],
             ["x"],
             make_initial_point_fn=first_point,
         )
@@ -213,7 +222,7 @@ class NutpieChain(Chain):
         discard = tune - self.tune if is_first else tune
         made = [0]
         sampler = nutpie.sample(
-            self._model(self.start if is_first else self.positions[-1]),
+            self._model(self.last),
             draws=count + discard - tune,
             tune=tune,
             chains=1,
@@ -252,4 +261,4 @@ class NutpieChain(Chain):
                 for ours, theirs in _NUTPIE_NAMES.items()
             }
             named["reached_max_treedepth"] &= self.settings.get("check_turning", True)
-            self.record(positions.reshape(-1, self.target.dim)[discard:], named)
+            self.record(positions.reshape(-1, self.stored.dim)[discard:], named)

@@ -4,33 +4,55 @@ All proposals can then be evaluated in one batch, and nearly every one is a new 
 """
 
 import numpy as np
+from pymc.logprob.transforms import IntervalTransform
 
 from hierbayes.sampling.attempts import Attempt, Setup
 from hierbayes.sampling.chains import Chain, Tick
-from hierbayes.sampling.peaks import Peak, holding
+from hierbayes.sampling.climbing import newton
+from hierbayes.sampling.peaks import FEW_DIMENSIONS, Peak, holding
 from hierbayes.sampling.proposal import Proposal, efficiency, fit_proposal
 from hierbayes.sampling.target import CHEAP, Target
 
-LEAST_EFFICIENCY = 0.2
+LEAST_EFFICIENCY, GOOD_EFFICIENCY = 0.2, 0.6
 _BATCH = 4200
 
 
 def independent_attempt(setup: Setup, reason: str) -> tuple[Attempt, float]:
     """Fit the proposal. Return chains that use it, and its importance efficiency."""
+    target = setup.target
     peaks = [
         Peak(p.position, p.logp, p.frame if p.frame.ndim == 2 else np.diag(p.frame), p.regular)
         for p in holding(setup.peaks, 1e-7)
     ]
-    proposal, score = fit_proposal(setup.target, peaks, setup.rng)
+    proposal, score = fit_proposal(target, peaks, setup.rng)
     _check_bulk(setup, peaks)
+    if score < GOOD_EFFICIENCY and len(peaks) == 1 and (straight := _unbent(target, peaks[0])):
+        other, other_score = fit_proposal(straight[0], [straight[1]], setup.rng)
+        if other_score > score:
+            target, proposal, score = straight[0], other, other_score
     # Several proposals to a draw keep a chain with a rougher proposal from repeating itself.
-    repeats = 1.7 if setup.target.size <= CHEAP else 0.88
+    repeats = 1.7 if target.size <= CHEAP else 0.88
     thin = int(np.ceil(repeats / max(score, LEAST_EFFICIENCY)))
     chains: list[Chain] = [
-        IndependentChain(setup.target, setup.tune(20), rng, proposal, thin)
+        IndependentChain(target, setup.tune(20), rng, proposal, thin)
         for rng in setup.rng.spawn(setup.chains)
     ]
     return Attempt("metropolis", reason, chains, 32_000, _weight_faults), score
+
+
+def _unbent(target: Target, peak: Peak) -> tuple[Target, Peak] | None:
+    """Return the posterior without the transforms of bounded ranges, and its peak if smooth.
+
+    Such a transform bends a ridge that is straight in the parameters' own units.
+    """
+    transforms = target.structure.transforms
+    bounded = {rv.name: None for rv in transforms if isinstance(transforms[rv], IntervalTransform)}
+    if not bounded or not peak.regular or target.dim > FEW_DIMENSIONS:
+        return None
+    straight = target.with_transforms(target.transforms | bounded)
+    x, beside = straight.from_other(target, peak.position + np.outer([0, 1], peak.widths))
+    ends = newton(straight, x[None], straight.logps(x[None]), np.abs(beside - x))
+    return (straight, Peak(*next(zip(*ends, strict=True)))) if ends[-1][0] else None
 
 
 def _check_bulk(setup: Setup, peaks: list[Peak]) -> None:

@@ -18,7 +18,7 @@ def scaled_prior_faults(chains: list[Chain]) -> list[str]:
 
     The ones meant to be weak are Normal or HalfNormal, and several times wider than the data.
     """
-    target = chains[0].target
+    target = chains[0].stored
     scaled = (name for part in likelihoods(target.model).values() for name in part.scaled_priors)
     rvs = [target.rvs[name] for name in scaled if name in target.rvs]
     rvs = [rv for rv in rvs if isinstance(rv.owner.op, pm.Normal | pm.HalfNormal)]

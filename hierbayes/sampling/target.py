@@ -23,11 +23,14 @@ class Target:
     """The density that a sampler explores.
 
     ``transforms`` replaces the model's own transforms by name. None keeps a variable in its
-    natural coordinates. Discrete values are held in the vector as floats.
+    natural coordinates. Discrete values are held in the vector as floats. Unless it is
+    ``compiled``, the density runs on NumPy.
     """
 
-    def __init__(self, model: pm.Model, transforms: Transforms | None = None) -> None:
-        self.model, self.transforms = model, dict(transforms or {})
+    def __init__(
+        self, model: pm.Model, transforms: Transforms | None = None, compiled: bool = True
+    ) -> None:
+        self.model, self.transforms, self.compiled = model, dict(transforms or {}), compiled
         self.structure, self._data = structure_of(model, self.transforms)
         values = self._first_values(from_prior=False)(np.random.default_rng(0))
         self.rvs = {rv.name: rv for rv in self.structure.free}
@@ -48,11 +51,12 @@ class Target:
         self._bound: dict[Hashable, Function] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Target, (self.model, self.transforms)
+        return Target, (self.model, self.transforms, self.compiled)
 
     def with_transforms(self, transforms: Transforms) -> "Target":
         """Return the same posterior with exactly these transforms replaced."""
-        return self if transforms == self.transforms else Target(self.model, transforms)
+        is_same = transforms == self.transforms
+        return self if is_same else Target(self.model, transforms, self.compiled)
 
     @cached_property
     def size(self) -> int:
@@ -85,8 +89,10 @@ class Target:
     def _density(self, order: int = 0, *, batched: bool = False) -> Function:
         s = self.structure
         return self.function(
-            ("density", order, batched),
-            lambda: program(*s.on_vector([s.logp]), order=order, batched=batched),
+            ("density", order, batched, self.compiled),
+            lambda: program(
+                *s.on_vector([s.logp]), order=order, batched=batched, compiled=self.compiled
+            ),
         )
 
     def logps(self, points: np.ndarray) -> np.ndarray:
@@ -179,6 +185,15 @@ class Target:
         values = self.evaluate("point", lambda: self.structure.free, x)
         return {name: np.array(value) for name, value in zip(self.rvs, values, strict=True)}
 
+    def point_with(self, start: Mapping[str, Any]) -> np.ndarray:
+        """Return the support point, with some variables at other values."""
+        values = self.variables(self.support_point[None])
+        for name, value in start.items():
+            if name not in values:
+                raise ValueError(f"start: {name!r} is not one of the free variables {[*values]}.")
+            values[name] = np.broadcast_to(value, values[name].shape).astype(values[name].dtype)
+        return self.vectors(values)[0]
+
     def vectors(self, variables: Mapping[str, np.ndarray]) -> np.ndarray:
         """Invert `variables`."""
         function = self.function(
@@ -189,6 +204,5 @@ class Target:
 
     def from_other(self, other: "Target", points: np.ndarray) -> np.ndarray:
         """Move points into these coordinates from another parameterisation of the model."""
-        return (
-            points if other.transforms == self.transforms else self.vectors(other.variables(points))
-        )
+        is_same = (other.transforms, other.slices) == (self.transforms, self.slices)
+        return points if is_same else self.vectors(other.variables(points))

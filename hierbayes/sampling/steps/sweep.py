@@ -9,11 +9,14 @@ from hierbayes.sampling.chains import STATISTICS, Chain, Tick
 from hierbayes.sampling.steps.block import Block, Point, as_point, as_vector
 from hierbayes.sampling.target import Target
 
-type Order = Literal["random", "reversing"]
+type Order = Literal["random", "reversing", "fixed"]
+
+# Beyond this dimension, progress is reported after every pass.
+_SLOW = 1000
 
 
 class Sweep(CompoundStep):
-    """PyMC's compound step, with its order shuffled or reversed after every pass."""
+    """PyMC's compound step, whose order can be shuffled or reversed after every pass."""
 
     def __init__(self, steps: list[Block], order: Order, rng: np.random.Generator) -> None:
         super().__init__(steps)
@@ -24,7 +27,7 @@ class Sweep(CompoundStep):
         result = super().step(point)
         if self.order == "reversing":
             self.methods.reverse()
-        elif len(self.methods) > 1:
+        elif self.order == "random" and len(self.methods) > 1:
             self.rng.shuffle(self.methods)
         return result
 
@@ -42,7 +45,7 @@ class SweepChain(Chain):
         order: Order,
     ) -> None:
         super().__init__(target, tune, rng)
-        self.start, self.sweep = start, Sweep(steps, order, rng)
+        self.last, self.sweep = start, Sweep(steps, order, rng)
 
     def run_without(self, names: list[str], count: int) -> None:
         """Make warm-up draws with these variables held still, if any step is left to make them."""
@@ -54,8 +57,9 @@ class SweepChain(Chain):
 
     def run(self, count: int, tick: Tick) -> None:
         before = len(self.positions)
-        point = as_point(self.target, self.positions[-1] if before else self.start)
-        positions = np.empty((count, self.target.dim))
+        point = as_point(self.target, self.last)
+        positions = np.empty((count, self.stored.dim))
+        stride = 1 if self.target.dim > _SLOW else 20
         columns = {name: np.full(count, blank) for name, blank in STATISTICS.items()}
         done = 0
         try:
@@ -64,16 +68,18 @@ class SweepChain(Chain):
                     if before + i == self.tune:
                         self.sweep.stop_tuning()
                     point, reports = self.sweep.step(point)
-                    positions[i] = x = as_vector(point)
+                    x = as_vector(point)
+                    positions[i] = x[self.columns]
                     acceptance = sum(report.pop("acceptance_rate") for report in reports)
                     columns["acceptance_rate"][i] = acceptance / len(reports)
-                    columns["lp"][i] = self.target.logp(x)
+                    if "lp" not in reports[-1]:
+                        columns["lp"][i] = self.target.logp(x)
                     for report in reports:
                         for name, value in report.items():
                             columns[name][i] = value
-                    done = i + 1
-                    if done % 20 == 0:
-                        tick(20)
+                    self.last, done = x, i + 1
+                    if done % stride == 0:
+                        tick(stride)
         finally:
             self.record(positions[:done], {name: values[:done] for name, values in columns.items()})
-        tick(count % 20)
+        tick(count % stride)

@@ -1,0 +1,1 @@
+"""The `sky` builder: a spectrum from the pixels of a masked, noisy map."""

@@ -1,0 +1,1 @@
+"""The `gaussian` builder: a data vector, its mean and its covariance."""

@@ -1,0 +1,149 @@
+"""Run a method's attempts until one converges."""
+
+from collections.abc import Mapping
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pymc as pm
+
+from hierbayes.distributions.protocol import fields
+from hierbayes.sampling.attempts import Attempt, Method, Setup
+from hierbayes.sampling.auto import Auto
+from hierbayes.sampling.chains import STATISTICS, Chain
+from hierbayes.sampling.convergence import judge
+from hierbayes.sampling.draws import PosteriorDraws
+from hierbayes.sampling.executors import extend
+from hierbayes.sampling.fields import FieldSetup
+from hierbayes.sampling.outlines import outline
+from hierbayes.sampling.scaled_priors import scaled_prior_faults
+from hierbayes.sampling.stand_ins import MOST_ROUNDS, StandIns
+
+_CHECKED_DRAWS = 100
+# A run is not extended beyond 2 GB of draws.
+_MOST_NUMBERS = 2**28
+_SCOUTING_DRAWS = 400
+
+
+@dataclass(frozen=True)
+class Run:
+    """The arguments of `sample`. Its methods return the attempts, and whether Ctrl-C ended them."""
+
+    method: Method
+    draws: int | None
+    chains: int
+    tune: int | None
+    start: Mapping[str, Any] | None
+    executor: Executor | None
+    rng: np.random.Generator
+
+    def with_stand_ins(self, model: pm.Model) -> tuple[list[Attempt], bool]:
+        """Sample afresh for as long as the stand-ins of slow functions need refitting."""
+        stand_ins = StandIns(model, self.rng)
+        if not stand_ins.uses:
+            return self.of(model)
+        stand_ins.begin(self.start)
+        scout = replace(self, method=Auto(), draws=_SCOUTING_DRAWS, tune=None, executor=None)
+        for _ in range(MOST_ROUNDS):
+            fast = stand_ins.approximated()
+            history, interrupted = scout.of(outline(fast)) if stand_ins.are_rough else self.of(fast)
+            if interrupted and stand_ins.are_rough:
+                raise KeyboardInterrupt
+            verdict = history[-1].verdict
+            if interrupted:
+                verdict.faults.append("The emulator was not checked over these draws.")
+                return history, True
+            if history[-1].is_probe or not (objection := stand_ins.review(history[-1].variables)):
+                return history, False
+            if stand_ins.are_exhausted:
+                break
+        verdict.is_hopeless = True
+        verdict.faults.append(
+            f"The emulator cannot stand in for its function: {objection}. It needs a smooth "
+            "function with little numerical noise. Raise the function's accuracy, narrow the "
+            "priors, give start=, or do without the emulator."
+        )
+        return history, False
+
+    def of(self, model: pm.Model) -> tuple[list[Attempt], bool]:
+        """Sample a model as it is."""
+        kind = FieldSetup if fields(model) else Setup
+        setup, history = kind(model, self.chains, self.tune, self.start, self.rng), []
+        try:
+            for attempt in setup.attempts(self.method):
+                history.append(attempt)
+                draws = None if attempt.is_probe else self.draws
+                _lengthen(attempt, setup, draws, self.executor)
+                verdict = attempt.verdict
+                # At a fixed length, only "auto" tries again, and not for mere shortness.
+                is_final = draws and (verdict.is_sound or not isinstance(self.method, Auto))
+                if is_final or verdict.is_hopeless or not verdict.problems:
+                    break
+        except (KeyboardInterrupt, SystemError) as error:
+            history = [a for a in history if any(chain.length for chain in a.chains)]
+            if not history or not _is_ctrl_c(error):
+                raise
+            _assess(history[-1], setup)
+            return history, True
+        return history, False
+
+
+def _is_ctrl_c(error: BaseException | None) -> bool:
+    """Inside a compiled function, Ctrl-C surfaces as the cause of a SystemError."""
+    return isinstance(error, KeyboardInterrupt) or (
+        error is not None and _is_ctrl_c(error.__cause__)
+    )
+
+
+def _lengthen(attempt: Attempt, setup: Setup, draws: int | None, executor: Executor | None) -> None:
+    """Run to the given length, or for as long as more length can bring convergence."""
+    length = draws or attempt.first
+    while True:
+        extend(attempt.chains, length, executor, f"Sampling ({attempt.method})")
+        _assess(attempt, setup)
+        verdict = attempt.verdict
+        per_draw = sum(values[:, 0].size for values in attempt.variables.values())
+        longest = min(attempt.longest, _MOST_NUMBERS // per_draw)
+        # Diagnostics of a short run are noisy, so the forecast must be well out of reach.
+        is_hopeless = length * verdict.shortfall > 3 * longest or length >= longest
+        if draws or not verdict.problems or not verdict.is_sound or is_hopeless:
+            return
+        growth = np.clip(1.3 * verdict.shortfall, 1.5, 8)
+        length = min(int(length * growth / 100) * 100, longest)
+
+
+def _assess(attempt: Attempt, setup: Setup) -> None:
+    """Fill in the attempt's variables and verdict, from the largest block of finished draws."""
+    lengths = sorted((chain.length for chain in attempt.chains), reverse=True)
+    length = lengths[int(np.argmax(np.array(lengths) * np.arange(1, len(lengths) + 1)))]
+    chains = attempt.chains = [chain for chain in attempt.chains if chain.length >= length]
+    attempt.variables, statistics = gather(chains, chains[0].tune, length)
+    target = chains[0].stored
+    must_move = [name for name in target.rvs if name not in target.discrete]
+    attempt.verdict = judge(
+        target.model, attempt.variables, must_move, int(statistics["diverging"].sum())
+    )
+    attempt.verdict.faults += (
+        attempt.check(chains) or setup.peak_faults(chains) or scaled_prior_faults(chains)
+    )
+    draws = PosteriorDraws(setup.model, attempt.variables).thinned(_CHECKED_DRAWS)
+    faults = setup.model_faults(chains, draws)
+    attempt.verdict.faults += faults
+    attempt.verdict.is_hopeless = bool(faults)
+
+
+def gather(
+    chains: list[Chain], start: int, length: int
+) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
+    piece = slice(start, start + length)
+    positions = np.concatenate([chain.positions[piece] for chain in chains])
+    variables = (target := chains[0].stored).variables(target.sorter(positions), derived=True)
+    return (
+        {name: v.reshape(len(chains), length, *v.shape[1:]) for name, v in variables.items()},
+        statistics_of(chains, piece),
+    )
+
+
+def statistics_of(chains: list[Chain], piece: slice) -> dict[str, np.ndarray]:
+    return {name: np.array([c.statistics[name][piece] for c in chains]) for name in STATISTICS}

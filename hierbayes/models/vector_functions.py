@@ -1,8 +1,10 @@
 """A user's function from named parameters to an array, in PyTensor or in any Python."""
 
 import inspect
+import warnings
 from collections.abc import Collection
 from contextlib import suppress
+from timeit import timeit
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,8 @@ from hierbayes.kernels.calls import call
 from hierbayes.models.drafts import Draft, Scope
 from hierbayes.models.functions import argument_names
 from hierbayes.models.priors import Parameter, check_belongs, check_prior, shape_of
+
+_SLOW = 0.05
 
 
 def is_function(value: Any) -> bool:
@@ -82,6 +86,12 @@ class VectorFunction:
             # Code that catches errors can seem to work on tensors, and give something else.
             if traced is None or not _is_same(plain, value):
                 traced, value = call(bound, self._inputs, plain.shape), plain
+                if (seconds := timeit(lambda: bound(**centre), number=1)) > _SLOW:
+                    warnings.warn(
+                        f"{label}: one call takes {seconds:.2g} s, and a fit needs 10,000 or more. "
+                        "Wrap the function in hb.learned.Emulator.",
+                        stacklevel=3,
+                    )
         if value.shape != shape and (value.ndim or len(shape) > 1):
             raise ValueError(f"{label}: must have shape {shape}, but has {value.shape}.")
         self.typical = np.broadcast_to(value, shape)

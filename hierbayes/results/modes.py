@@ -8,8 +8,9 @@ from numpy.polynomial.legendre import legvander
 from hierbayes.results.summaries import series
 
 _GRID = np.linspace(-1, 1, 1001)
-# The log likelihood that one more term must gain.
-_PENALTY = 2.0
+# Each form's origin, in units of the one that makes the draws symmetric; its degree; and how many
+# numbers it fits. The first is a Gaussian, which the draws' ends may cut off.
+_FORMS = ((100, 2, 2), (1, 2, 3), (3, 2, 3), (1, 4, 5), (3, 4, 5))
 
 
 def modes(fit: xr.DataTree, name: str) -> pd.DataFrame:
@@ -38,7 +39,7 @@ def peak(draws: np.ndarray) -> tuple[float, float, float]:
     """Return the mode of some draws, and the ends of their shortest 68% interval.
 
     A kernel estimate would move the mode towards the long tail. So the log density is fitted as a
-    polynomial in log(value − origin), with the origin and the degree that the draws call for.
+    polynomial in log(value − origin), with the origin and the degree of the best BIC.
     """
     quantiles = [0.0002, 0.05, 0.5, 0.95, 0.998, 0.16, 0.84]
     first, low, middle, high, last, *central = np.quantile(draws, quantiles).tolist()
@@ -51,8 +52,8 @@ def peak(draws: np.ndarray) -> tuple[float, float, float]:
     reach = (high - middle) * (middle - low) / max(high + low - 2 * middle, 1e-3 * (high - low))
     reach = max(reach, middle - first + 0.1 * (low - first) + 1e-6 * (middle - low))
     kept = draws[(draws >= first) & (draws <= last)]
-    fits = (_density(kept, middle - k * reach, degree) for k in (1, 3, 100) for degree in (2, 4))
-    _, values, mass = max(fits, key=lambda fit: fit[0])
+    fits = ((*_density(kept, middle - k * reach, degree), size) for k, degree, size in _FORMS)
+    _, values, mass, _ = max(fits, key=lambda fit: 2 * fit[0] - fit[3] * np.log(len(kept)))
     order = np.argsort(-mass / np.gradient(values))
     held = mass[order].cumsum() * len(kept) / len(draws)
     inside = values[order[: np.searchsorted(held, 0.6827) + 1]]
@@ -60,7 +61,7 @@ def peak(draws: np.ndarray) -> tuple[float, float, float]:
 
 
 def _density(draws: np.ndarray, origin: float, degree: int) -> tuple[float, np.ndarray, np.ndarray]:
-    """Fit by maximum likelihood. Return the fit's score, a grid of values, and the mass at each."""
+    """Fit by maximum likelihood. Return its log, a grid of values, and the mass at each."""
     from scipy.optimize import minimize
     from scipy.special import softmax
 
@@ -75,5 +76,5 @@ def _density(draws: np.ndarray, origin: float, degree: int) -> tuple[float, np.n
         return log_norm - moments @ weights, mass @ terms / mass.sum() - moments
 
     best = minimize(cost, np.zeros(degree), jac=True, method="L-BFGS-B", tol=1e-10)
-    score = -len(draws) * (best.fun + np.log(half) + logs.mean()) - _PENALTY * degree
+    score = -len(draws) * (best.fun + np.log(half) + logs.mean())
     return score, origin + np.exp(centre + half * _GRID), softmax(terms @ best.x)

@@ -23,6 +23,7 @@ from hierbayes.sampling.stand_ins import MOST_ROUNDS, StandIns
 _CHECKED_DRAWS = 100
 # A run is not extended beyond 2 GB of draws.
 _MOST_NUMBERS = 2**28
+_MOST_STORED = 2 * 10**9
 _SCOUTING_DRAWS = 400
 
 
@@ -99,6 +100,11 @@ def _is_ctrl_c(error: BaseException | None) -> bool:
 def _lengthen(attempt: Attempt, setup: Setup, draws: int | None, executor: Executor | None) -> None:
     """Run to the given length, or for as long as more length can bring convergence."""
     length = draws or attempt.first
+    if (size := len(attempt.chains) * length * attempt.chains[0].stored.dim) > _MOST_STORED:
+        raise ValueError(
+            f"The draws would take {size * 8e-9:.0f} GB, and the limit is {_MOST_STORED * 8e-9:.0f}. "
+            "Ask for fewer, or for a sky leave out keep_sky."
+        )
     while True:
         extend(attempt.chains, length, executor, f"Sampling ({attempt.method})")
         _assess(attempt, setup)

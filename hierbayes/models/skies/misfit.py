@@ -8,7 +8,8 @@ from hierbayes.models.skies.filtering import Filter
 _FALSE_ALARM = 1e-7
 _CAUSES = (
     "Check that noise is each pixel's sd in the map's unit, that the map is in RING order, and "
-    "that it has no power above lmax and no unmasked sources. hb.data.degrade prepares such a map."
+    "that it has no power above lmax and no unmasked sources: hb.data.degrade prepares such a map. "
+    "A spectrum of your own must be able to fit it."
 )
 
 

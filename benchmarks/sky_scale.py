@@ -48,14 +48,10 @@ peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
     1e9 if sys.platform == "darwin" else 1e6
 )
 print(f"{wall:.0f} s and {peak:.2f} GB for 4 × {size} draws; converged: {fit.attrs['converged']}")
-print(
-    f"{seconds['steps']:.0f} thread-seconds of steps, {seconds['transforms'] / seconds['steps']:.0%} "
-    f"of it in transforms; {fit.sample_stats['n_steps'].mean():.0f} gradients a draw, of which "
-    f"{fit.sample_stats['acceptance_rate'].mean():.0%} are accepted"
-)
+share, steps = seconds["transforms"] / seconds["steps"], fit.sample_stats["n_steps"].mean()
+print(f"{seconds['steps']:.0f} thread-seconds of steps, of which {share:.0%} is transforms")
+print(f"{steps:.0f} gradients a draw, {fit.sample_stats['acceptance_rate'].mean():.0%} accepted")
 if not draws:
     table = hb.summary(fit, ["cl"])
     held = np.mean((table["p16"] < cl[2:]) & (cl[2:] < table["p84"]))
-    print(
-        f"ESS {table['ess_bulk'].min():.0f} at worst; {held:.0%} of the 68% intervals hold the truth"
-    )
+    print(f"ESS {table['ess_bulk'].min():.0f} at worst; 68% intervals hold {held:.0%}")

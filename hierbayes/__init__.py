@@ -12,7 +12,12 @@ _HOMES = {
     "ConvergenceWarning": "sampling",
     "Measured": "data",
     "Threshold": "models",
+    "calibrate": "checks",
+    "compare": "checks",
+    "evidence": "checks",
+    "flat": "models",
     "gaussian": "models",
+    "jeffreys": "models",
     "latents": "results",
     "load": "results",
     "population": "models",
@@ -29,8 +34,18 @@ _PACKAGES = {*_HOMES.values(), "learned"}
 __all__ = list(_HOMES)
 
 if TYPE_CHECKING:
+    from hierbayes.checks import calibrate, compare, evidence
     from hierbayes.data import Measured, read_table
-    from hierbayes.models import Completeness, Threshold, gaussian, population, regression, sky
+    from hierbayes.models import (
+        Completeness,
+        Threshold,
+        flat,
+        gaussian,
+        jeffreys,
+        population,
+        regression,
+        sky,
+    )
     from hierbayes.results import latents, load, predict, report, save, summary
     from hierbayes.sampling import ConvergenceError, ConvergenceWarning, sample
 

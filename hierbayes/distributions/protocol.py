@@ -165,6 +165,25 @@ class Likelihood(Protocol):
         """The names of the variables whose priors were scaled from the data."""
 
     @property
+    def improper_priors(self) -> tuple[str, ...]:
+        """What it integrates out under an improper prior."""
+
+    @property
+    def has_limits(self) -> bool:
+        """Whether some of its data are limits or missing, so that it cannot simulate their like."""
+
+    @property
+    def takes_new_data(self) -> bool:
+        """Whether it stays right when its observed values are changed in place."""
+
+    @property
+    def stand_for_data(self) -> tuple[str, ...]:
+        """Its variables that stand for unknown measurements, and so have no true value."""
+
+    def conditions(self, model: pm.Model) -> list[tuple[str, np.ndarray]]:
+        """Return what defines its data beyond their values, each under a plural noun."""
+
+    @property
     def components(self) -> tuple[str, ...]:
         """The variables whose first axis is a mixture's components. The first one orders them."""
 

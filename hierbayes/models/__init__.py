@@ -1,6 +1,7 @@
 """Builders, each of which returns a plain ``pm.Model``, and their options."""
 
 from hierbayes.data import Counts
+from hierbayes.distributions.reference_priors import flat, jeffreys
 from hierbayes.models.catalogues.builder import population
 from hierbayes.models.catalogues.detection import Detection, Injections
 from hierbayes.models.catalogues.objects import Samples
@@ -32,7 +33,9 @@ __all__ = [
     "StudentT",
     "Threshold",
     "Varying",
+    "flat",
     "gaussian",
+    "jeffreys",
     "population",
     "regression",
     "sky",

@@ -77,6 +77,28 @@ class Part:
         return ()
 
     @property
+    def improper_priors(self) -> tuple[str, ...]:
+        return ()
+
+    @property
+    def has_limits(self) -> bool:
+        return False
+
+    @property
+    def takes_new_data(self) -> bool:
+        return True
+
+    @property
+    def stand_for_data(self) -> tuple[str, ...]:
+        return ()
+
+    def conditions(self, model: pm.Model) -> list[tuple[str, np.ndarray]]:
+        """Return the windows of its selection, if it has any."""
+        scope = self.scope(model)
+        edges = (scope.array(f"selection_{part}") for part in ("lower", "upper", "weight"))
+        return [("selections", np.unique(values)) for values in edges if values is not None]
+
+    @property
     def latent_draws(self) -> int | None:
         return None
 

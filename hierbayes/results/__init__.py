@@ -2,7 +2,13 @@
 
 from hierbayes.results.modes import modes
 from hierbayes.results.page import report
-from hierbayes.results.plots import plot_autocorrelation, plot_corner, plot_fit, plot_traces
+from hierbayes.results.plots import (
+    plot_autocorrelation,
+    plot_corner,
+    plot_fit,
+    plot_ranks,
+    plot_traces,
+)
 from hierbayes.results.predictions import latents, predict
 from hierbayes.results.priors import describe_priors
 from hierbayes.results.storage import load, save
@@ -16,6 +22,7 @@ __all__ = [
     "plot_autocorrelation",
     "plot_corner",
     "plot_fit",
+    "plot_ranks",
     "plot_traces",
     "predict",
     "report",

@@ -13,7 +13,7 @@ import xarray as xr
 
 from hierbayes.data.files import PathLike, replacing
 from hierbayes.distributions import likelihoods
-from hierbayes.results.pairing import check_pair
+from hierbayes.results.findings import predictive_findings, prior_findings
 from hierbayes.results.plots import (
     plot_autocorrelation,
     plot_corner,
@@ -24,14 +24,15 @@ from hierbayes.results.plots import (
 from hierbayes.results.priors import describe_priors
 from hierbayes.results.summaries import rounded, summary
 from hierbayes.sampling.convergence import MAX_RHAT, MIN_ESS, judge
+from hierbayes.sampling.pairing import check_pair
 
 
 def report(model: pm.Model, fit: xr.DataTree, path: PathLike) -> Path:
     """Write one self-contained HTML page about a fit of any PyMC model, and return its path.
 
     It holds the convergence verdict, medians with 16th and 84th percentiles, the data with the
-    fitted band, corner, trace and autocorrelation plots, the priors, the seed and the versions.
-    A file already at ``path`` is replaced.
+    fitted band, corner, trace and autocorrelation plots, a predictive check, the priors and the
+    fit's sensitivity to them, the seed and the versions. A file already at ``path`` is replaced.
     """
     import jinja2
 
@@ -58,6 +59,9 @@ def report(model: pm.Model, fit: xr.DataTree, path: PathLike) -> Path:
         min_ess=MIN_ESS,
         table=rounded(table),
         unlisted=[name for name in variables if name not in listed],
+        findings=[]
+        if problems
+        else [*predictive_findings(model, fit), *prior_findings(model, fit)],
         priors=describe_priors(model),
         notes=[
             f"{name}: " * bool(name) + note

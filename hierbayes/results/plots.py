@@ -11,10 +11,10 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
+from hierbayes.checks import Calibration
 from hierbayes.distributions.protocol import AnySketch, MapSketch, Sketch, SpectrumSketch
-from hierbayes.results.pairing import as_draws, find_part, thinned
 from hierbayes.results.sky_plots import draw_maps, draw_spectrum
-from hierbayes.results.summaries import series
+from hierbayes.sampling.pairing import as_draws, find_part, series, thinned
 
 _COLOUR = "#1f5fa8"
 _MOST_PANELS = 8
@@ -158,6 +158,29 @@ def plot_corner(fit: xr.DataTree, names: Sequence[str] | None = None, *, figure:
             ax.tick_params(labelsize=8)
             ax.set_xlabel(x_label, parse_math=False) if i == count - 1 else ax.set_xticks([])
             ax.set_ylabel(y_label, parse_math=False) if j == 0 < i else ax.set_yticks([])
+    return axes
+
+
+def plot_ranks(calibration: Calibration, *, bins: int = 10, figure: Any = None) -> Any:
+    """Plot a histogram of each quantity's ranks, over the band that holds 99% of uniform ones.
+
+    A U shape means posteriors that are too narrow, a hump too wide, and a slope a bias.
+    """
+    from scipy.stats import binom
+
+    names = calibration.table["p"].sort_values(kind="stable").index[: 2 * _MOST_PANELS]
+    columns = min(len(names), 4)
+    rows = -(-len(names) // columns)
+    axes = _grid(
+        figure, rows, columns, (2.4 * columns + 1, 1.9 * rows + 1), gridspec_kw={"hspace": 0.5}
+    )
+    for ax in axes.flat[len(names) :]:
+        ax.set_visible(False)
+    for ax, name in zip(axes.flat, [n for n in calibration.ranks if n in names], strict=False):
+        ranks = calibration.ranks[name].dropna()
+        ax.axhspan(*binom.interval(0.99, len(ranks), 1 / bins), color="0.88")
+        ax.hist(ranks, bins, range=(0, 1), histtype="step", color=_COLOUR)
+        ax.set_title(name, parse_math=False, fontsize=9)
     return axes
 
 

@@ -10,7 +10,7 @@ import xarray as xr
 
 from hierbayes.data import Measured
 from hierbayes.distributions.protocol import Labelled
-from hierbayes.results.pairing import as_draws, check_pair, find_part, thinned
+from hierbayes.sampling.pairing import as_draws, check_pair, find_part, thinned
 
 _MOST_NUMBERS = 5 * 10**8
 

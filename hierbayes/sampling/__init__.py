@@ -3,7 +3,18 @@
 from hierbayes.sampling.convergence import ConvergenceError, ConvergenceWarning
 from hierbayes.sampling.gibbs import Gibbs
 from hierbayes.sampling.hamiltonian import HMC, NUTS
+from hierbayes.sampling.many import sample_many, simulate_many
 from hierbayes.sampling.metropolis import Metropolis
 from hierbayes.sampling.run import sample
 
-__all__ = ["HMC", "NUTS", "ConvergenceError", "ConvergenceWarning", "Gibbs", "Metropolis", "sample"]
+__all__ = [
+    "HMC",
+    "NUTS",
+    "ConvergenceError",
+    "ConvergenceWarning",
+    "Gibbs",
+    "Metropolis",
+    "sample",
+    "sample_many",
+    "simulate_many",
+]

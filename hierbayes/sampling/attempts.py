@@ -13,7 +13,7 @@ from hierbayes.sampling.chains import Chain
 from hierbayes.sampling.convergence import Verdict
 from hierbayes.sampling.dispersal import disperse
 from hierbayes.sampling.funnels import non_centred
-from hierbayes.sampling.peaks import Peak, find_peaks, holding
+from hierbayes.sampling.peaks import Peak, find_peaks, holding, merged
 from hierbayes.sampling.scouts import scouted_starts
 from hierbayes.sampling.steps.sweep import SweepChain
 from hierbayes.sampling.target import Target
@@ -66,6 +66,9 @@ class Method(Protocol):
 class Setup:
     """A model with the user's settings, and the survey of its posterior that methods share."""
 
+    # Whether a default prior may lie far from the posterior, as in a calibration it will.
+    trusts_priors = False
+
     def __init__(
         self,
         model: pm.Model,
@@ -103,6 +106,16 @@ class Setup:
     def peaks(self) -> list[Peak]:
         """The peaks of `target`, the most massive first."""
         return self._survey[0]
+
+    @property
+    def is_surveyed(self) -> bool:
+        """Whether more searching had stopped finding more mass."""
+        return self._survey[1]
+
+    def survey_again(self) -> None:
+        """Add the peaks that a fresh search finds."""
+        peaks, is_complete = find_peaks(self.target, self.rng)
+        self._survey = merged(self.target, [*self.peaks, *peaks]), is_complete and self.is_surveyed
 
     @cached_property
     def gradient_obstacle(self) -> str:
@@ -153,7 +166,7 @@ class Setup:
 
     def peak_faults(self, chains: list[Chain]) -> list[str]:
         """Object if the chains do not all travel between the peaks that matter."""
-        if not self._survey[1]:
+        if not self.is_surveyed:
             return [
                 "The posterior has many peaks, and each larger search found new ones that matter. "
                 "Narrow the priors to the region of interest, or give the best point as start=."

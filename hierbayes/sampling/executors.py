@@ -1,7 +1,8 @@
 """Run chains here, on threads, or on a user's executor, with the same draws each way."""
 
 import threading
-from concurrent.futures import Executor, ThreadPoolExecutor
+import warnings
+from concurrent.futures import BrokenExecutor, Executor, ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from functools import cache
 from typing import Any
@@ -59,12 +60,19 @@ def _on_threads(chains: list[Chain], draws: int, tick: Tick) -> None:
 
 def _elsewhere(chains: list[Chain], draws: int, executor: Executor, tick: Tick) -> None:
     # Plain pickle, which process pools use, cannot carry a PyMC model.
-    futures = [executor.submit(_extend_pickled, cloudpickle.dumps(c), draws) for c in chains]
+    futures = []
     try:
+        futures += (executor.submit(_extend_pickled, cloudpickle.dumps(c), draws) for c in chains)
         for i, future in enumerate(futures):
             before = len(chains[i].positions)
             chains[i] = cloudpickle.loads(future.result())
             tick(len(chains[i].positions) - before)
+    except BrokenExecutor:
+        warnings.warn(
+            "A worker died and broke the executor. The chains will run here.", stacklevel=2
+        )
+        for chain in (chain for chain in chains if chain.length < draws):
+            chain.extend_to(draws, tick)
     finally:
         for future in futures:
             future.cancel()

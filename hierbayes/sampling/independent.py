@@ -17,8 +17,8 @@ LEAST_EFFICIENCY, GOOD_EFFICIENCY = 0.2, 0.6
 _BATCH = 4200
 
 
-def independent_attempt(setup: Setup, reason: str) -> tuple[Attempt, float]:
-    """Fit the proposal. Return chains that use it, and its importance efficiency."""
+def fitted_proposal(setup: Setup) -> tuple[Target, Proposal, float]:
+    """Fit a proposal at the peaks. Return its coordinates, it, and its importance efficiency."""
     target = setup.target
     peaks = [
         Peak(p.position, p.logp, p.frame if p.frame.ndim == 2 else np.diag(p.frame), p.regular)
@@ -30,6 +30,12 @@ def independent_attempt(setup: Setup, reason: str) -> tuple[Attempt, float]:
         other, other_score = fit_proposal(straight[0], [straight[1]], setup.rng)
         if other_score > score:
             target, proposal, score = straight[0], other, other_score
+    return target, proposal, score
+
+
+def independent_attempt(setup: Setup, reason: str) -> tuple[Attempt, float]:
+    """Return chains that use the fitted proposal, and its importance efficiency."""
+    target, proposal, score = fitted_proposal(setup)
     # Several proposals to a draw keep a chain with a rougher proposal from repeating itself.
     repeats = 1.7 if target.size <= CHEAP else 0.88
     thin = int(np.ceil(repeats / max(score, LEAST_EFFICIENCY)))
@@ -99,17 +105,27 @@ class IndependentChain(Chain):
         self.record(positions, {"lp": lps, "acceptance_rate": accepted.reshape(draws, -1).mean(1)})
 
 
-def _weight_faults(chains: list[IndependentChain]) -> list[str]:
-    """Object if the weights show that the proposal is too light somewhere."""
+def pareto_k(log_weights: np.ndarray) -> float:
+    """Return the shape of the weights' tail, or 0 if none is far enough out for that to matter."""
     from arviz_stats.base import array_stats
 
+    finite = log_weights[np.isfinite(log_weights)]
+    if np.exp(finite - finite.max()).mean() > 1 / 20:
+        return 0.0
+    with np.errstate(over="ignore"):
+        return float(array_stats.psislw(-finite)[1])
+
+
+def are_even(log_weights: np.ndarray) -> bool:
+    """Whether importance weights show no place where the proposal is too light."""
+    return efficiency(log_weights) >= LEAST_EFFICIENCY and pareto_k(log_weights) < 0.7
+
+
+def _weight_faults(chains: list[IndependentChain]) -> list[str]:
     log_weights = np.concatenate([batch for chain in chains for batch in chain.log_weights])
+    if are_even(log_weights):
+        return []
     score = efficiency(log_weights)
-    if score >= LEAST_EFFICIENCY:
-        finite = log_weights[np.isfinite(log_weights)]
-        # Pareto's k says nothing about weights that are all close to their mean.
-        if np.exp(finite - finite.max()).mean() > 1 / 20 or array_stats.psislw(-finite)[1] < 0.7:
-            return []
     return [
         f"The fitted proposal misses part of the posterior (efficiency {score:.0%}, or a heavy "
         'tail of weights). Use method="nuts" or "gibbs".'

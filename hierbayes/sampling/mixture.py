@@ -1,5 +1,6 @@
 """Mixtures of Student-t distributions, and their fit to weighted draws."""
 
+import warnings
 from dataclasses import dataclass
 from functools import cached_property
 from math import lgamma, log, pi
@@ -7,6 +8,7 @@ from math import lgamma, log, pi
 import numpy as np
 
 _MOST_COMPONENTS = 4
+_COUNTS, _MOST_FITTED = (2, 4, 8, 16), 8000
 
 type Component = tuple[float, np.ndarray, np.ndarray, float]
 
@@ -84,3 +86,40 @@ def refit(
         shares = np.exp(terms - terms.max(axis=0))
         parts = [_moments(z, share, bulk) for share in shares * (weights / shares.sum(axis=0))]
     return [(weight * bulk[0] / mass, *rest) for weight, *rest in parts], bulk  # type: ignore[misc]
+
+
+def fit_to_draws(z: np.ndarray, rng: np.random.Generator) -> StudentMixture:
+    """Fit standardised draws, as columns, with the number of components that predicts best.
+
+    The last quarter is held out. A broad companion of the whole bounds the tails' weights.
+    """
+    from scipy.cluster.vq import kmeans2
+
+    dim, step = len(z), -(-z.shape[1] // _MOST_FITTED)
+    fitted, held = np.split(z[:, ::step], [3 * z[:, ::step].shape[1] // 4], axis=1)
+    dof, unit = 15.0 + 4 * dim, (1.0, np.zeros(dim), np.eye(dim), 15.0)
+
+    def component(points: np.ndarray, weights: np.ndarray) -> Component:
+        # Leaning on its own diagonal keeps a narrow peak narrow.
+        widths = np.sqrt(np.square(points - (points @ weights / weights.sum())[:, None]) @ weights)
+        own = 1.0, unit[1], np.diag(widths / weights.sum() ** 0.5 + 1e-9), dof
+        return *_moments(points, weights, own)[:3], dof
+
+    def fit(points: np.ndarray, shares: np.ndarray, rounds: int) -> StudentMixture:
+        for _ in range(rounds):
+            mixture = StudentMixture([component(points, w) for w in shares if w.sum() > dim + 2])
+            terms = mixture.terms(points)
+            shares = np.exp(terms - terms.max(axis=0))
+            shares /= shares.sum(axis=0)
+        return mixture
+
+    best = fit(fitted, np.ones((1, fitted.shape[1])), 1)
+    for count in (count for count in _COUNTS if fitted.shape[1] > 25 * dim * count):
+        with warnings.catch_warnings(action="ignore"):
+            labels = kmeans2(fitted.T, count, minit="++", rng=rng)[1]
+        trial = fit(fitted, 1.0 * (labels == np.arange(count)[:, None]), 15)
+        best = trial if trial.logp(held).mean() > best.logp(held).mean() + 0.005 else best
+    terms = best.terms(everything := np.hstack([fitted, held]))
+    shares = np.exp(terms - terms.max(axis=0))
+    parts = fit(everything, shares / shares.sum(axis=0), 1).components
+    return StudentMixture([*parts, *((0.08 * w, m, 1.3 * f, 3.0) for w, m, f, _ in parts)])

@@ -71,7 +71,7 @@ def find_peaks(target: Target, rng: np.random.Generator) -> tuple[list[Peak], bo
         ends = [Peak(*climb_with_gradients(target, x, spread, rng)) for x in starts]
         tops = _separate(target, ends)
         ends = [Peak(*polish(target, p.position, p.logp, p.frame, p.regular)) for p in tops]
-        return _by_mass(_separate(target, ends)), True
+        return merged(target, ends), True
     if target.dim > FEW_WITHOUT_GRADIENTS:
         return [], True
 
@@ -85,9 +85,7 @@ def find_peaks(target: Target, rng: np.random.Generator) -> tuple[list[Peak], bo
     # A rugged density, as in a search for a period, may hide its mass in any one of its peaks.
     # Two large searches must then agree on where it is.
     searches = [_search_widely(target, peaks, spread, rng) for _ in range(2)]
-    peaks = _by_mass(
-        _separate(target, holding(_by_mass([*peaks, *searches[0], *searches[1]]), 1e-12))
-    )
+    peaks = merged(target, holding(_by_mass([*peaks, *searches[0], *searches[1]]), 1e-12))
     given = [peaks[0]] if np.abs(peaks[0].whiten(points[0])).max() < 30 else []
     missed = (
         p for p in holding(peaks, 0.01) for found in searches if _is_apart(target, p, found + given)
@@ -116,6 +114,11 @@ def _search_widely(
         if len(best)
         else []
     )
+
+
+def merged(target: Target, peaks: list[Peak]) -> list[Peak]:
+    """Return those that are separate, the most massive first."""
+    return _by_mass(_separate(target, peaks))
 
 
 def _by_mass(peaks: list[Peak]) -> list[Peak]:

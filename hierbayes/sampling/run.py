@@ -1,10 +1,8 @@
 """`sample`: check its arguments, run it, and turn the outcome into a fit or an error."""
 
-import secrets
 import warnings
 from collections.abc import Mapping
 from concurrent.futures import Executor
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -19,6 +17,7 @@ from hierbayes.sampling.gibbs import Gibbs
 from hierbayes.sampling.hamiltonian import HMC, NUTS
 from hierbayes.sampling.metropolis import Metropolis
 from hierbayes.sampling.running import Run, gather, statistics_of
+from hierbayes.sampling.seeds import check_count, chosen_seed
 from hierbayes.sampling.trees import as_tree
 
 _METHODS: dict[str, Method] = {
@@ -87,18 +86,12 @@ def sample(
     3.5
     """
     model = pm.modelcontext(model).root
-    chosen = _METHODS.get(method) if isinstance(method, str) else method
-    if chosen is None or not hasattr(chosen, "attempts") or isinstance(chosen, type):
-        raise ValueError(
-            f"method must be one of {[*_METHODS]} or an option object, not {method!r}."
-        )
-    _check_count("draws", draws, 1)
-    _check_count("chains", chains, 1 if draws else 2)
-    _check_count("tune", tune, 0)
-    _check_count("seed", seed, 0)
+    chosen, seed = chosen_method(method), chosen_seed(seed)
+    check_count("draws", draws, 1)
+    check_count("chains", chains, 1 if draws else 2)
+    check_count("tune", tune, 0)
     if not model.free_RVs:
         raise ValueError("The model has no free variables to sample.")
-    seed = secrets.randbits(32) if seed is None else int(seed)
 
     with one_blas_thread():
         run = Run(chosen, draws, chains, tune, start, executor, np.random.default_rng(seed))
@@ -118,9 +111,14 @@ def sample(
     return fit
 
 
-def _check_count(name: str, value: Any, least: int) -> None:
-    if value is not None and not (isinstance(value, Integral) and int(value) >= least):
-        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+def chosen_method(method: str | Method) -> Method:
+    """Return the method that a user named or gave."""
+    chosen = _METHODS.get(method) if isinstance(method, str) else method
+    if chosen is None or not hasattr(chosen, "attempts") or isinstance(chosen, type):
+        raise ValueError(
+            f"method must be one of {[*_METHODS]} or an option object, not {method!r}."
+        )
+    return chosen
 
 
 def _as_fit(

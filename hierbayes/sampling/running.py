@@ -38,6 +38,7 @@ class Run:
     start: Mapping[str, Any] | None
     executor: Executor | None
     rng: np.random.Generator
+    trusts_priors: bool = False
 
     def with_stand_ins(self, model: pm.Model) -> tuple[list[Attempt], bool]:
         """Sample afresh for as long as the stand-ins of slow functions need refitting."""
@@ -67,10 +68,11 @@ class Run:
         )
         return history, False
 
-    def of(self, model: pm.Model) -> tuple[list[Attempt], bool]:
-        """Sample a model as it is."""
+    def of(self, model: pm.Model, setup: Setup | None = None) -> tuple[list[Attempt], bool]:
+        """Sample a model as it is. It may have been surveyed already."""
         kind = FieldSetup if fields(model) else Setup
-        setup, history = kind(model, self.chains, self.tune, self.start, self.rng), []
+        setup = setup or kind(model, self.chains, self.tune, self.start, self.rng)
+        setup.trusts_priors, history = self.trusts_priors, []
         try:
             for attempt in setup.attempts(self.method):
                 history.append(attempt)
@@ -102,7 +104,7 @@ def _lengthen(attempt: Attempt, setup: Setup, draws: int | None, executor: Execu
     length = draws or attempt.first
     if (size := len(attempt.chains) * length * attempt.chains[0].stored.dim) > _MOST_STORED:
         raise ValueError(
-            f"The draws would take {size * 8e-9:.0f} GB, and the limit is {_MOST_STORED * 8e-9:.0f}. "
+            f"The draws would take {size * 8e-9:.0f} GB, of at most {_MOST_STORED * 8e-9:.0f}. "
             "Ask for fewer, or for a sky leave out keep_sky."
         )
     while True:
@@ -130,9 +132,8 @@ def _assess(attempt: Attempt, setup: Setup) -> None:
     attempt.verdict = judge(
         target.model, attempt.variables, must_move, int(statistics["diverging"].sum())
     )
-    attempt.verdict.faults += (
-        attempt.check(chains) or setup.peak_faults(chains) or scaled_prior_faults(chains)
-    )
+    faults = attempt.check(chains) or setup.peak_faults(chains)
+    attempt.verdict.faults += faults or ([] if setup.trusts_priors else scaled_prior_faults(chains))
     draws = PosteriorDraws(setup.model, attempt.variables).thinned(_CHECKED_DRAWS)
     faults = setup.model_faults(chains, draws)
     attempt.verdict.faults += faults

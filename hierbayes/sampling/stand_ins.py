@@ -163,8 +163,13 @@ class StandIns:
                 return tried - centre, bool(share < 1 or logp - height > _FAR)
         return best - centre, True
 
-    def _inaccuracy(self, points: np.ndarray) -> str:
-        """Compare the log density with that from fresh calls, in the bulk and in the tails."""
+    def offset(self, variables: Mapping[str, np.ndarray]) -> tuple[float, float]:
+        """Return by how much the stand-ins lower the log density on average, and its error."""
+        errors = self._misses(self._points(variables))[:_TYPICAL]
+        return errors.mean(), errors.std(ddof=1) / np.sqrt(_TYPICAL)
+
+    def _misses(self, points: np.ndarray) -> np.ndarray:
+        """Compare the log density with that from fresh calls: in the bulk, then in the tails."""
         rough = Target(outline(self.approximated()), compiled=False)
         logp = rough.logps(rough.from_other(self._exact, points))
         chosen = [*range(_TYPICAL), *np.argsort(logp)[:_EXTREME]]
@@ -178,6 +183,10 @@ class StandIns:
                 "The emulated function fails, or is not finite, at some of the posterior's draws. "
                 "Narrow the priors to where it works."
             ) from self._exact.last_error
+        return errors
+
+    def _inaccuracy(self, points: np.ndarray) -> str:
+        errors = self._misses(points)
         bulk, worst = errors[:_TYPICAL].std(ddof=1), np.abs(errors - np.median(errors)).max()
         # A fit that was made for another posterior says nothing of what a higher degree gains.
         self._errors += [max(bulk / _TOLERANCE, worst / _TAIL_TOLERANCE)] * bool(self._near_fits)

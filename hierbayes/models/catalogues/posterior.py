@@ -36,6 +36,18 @@ class PopulationPosterior(Part):
     injected: int
     components = ()
 
+    @property
+    def takes_new_data(self) -> bool:
+        return False
+
+    def conditions(self, model: pm.Model) -> list[tuple[str, np.ndarray]]:
+        scope = self.scope(model)
+        if windows := super().conditions(model):
+            return windows
+        seen = np.exp(scope.array("survey_log_weights")).sum(axis=1).mean()
+        volume = np.prod([np.ptp(scope.array(f"{name}_bounds")) for name in self.properties])
+        return [("chances of detection", np.array([seen / volume]))]
+
     def log_shape(self, scope: Scope, values: list[Any]) -> Variable:
         named = dict(zip(self.properties, values, strict=True))
         return total(shape.log_density(scope, named) for shape in self.shapes)

@@ -160,7 +160,9 @@ def regression(
             draft.scope.names,
             recipe,
             tuple(map(model.name_for, parameters)),
-            tuple(map(model.name_for, draft.scaled)),
+            tuple(
+                map(model.name_for, [*draft.scaled, *["true_x"] * isinstance(population, Flexible)])
+            ),
             tuple(_label(table, j) for j in range(layout.count + 1)),
             tuple(column.unit for column in table.columns[:-1]),
         )

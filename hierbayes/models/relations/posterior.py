@@ -12,6 +12,7 @@ from hierbayes.distributions.gaussians import ahead, log_sum
 from hierbayes.distributions.protocol import Draws, Labelled, Sketch
 from hierbayes.models.drafts import Part, Scope
 from hierbayes.models.relations.measurements import LOWER, MISSING, UPPER
+from hierbayes.models.relations.populations import AlongTheLine
 from hierbayes.models.relations.predictions import group_places, new_objects
 from hierbayes.models.relations.recipe import Recipe
 from hierbayes.models.relations.scatter import Outliers
@@ -33,6 +34,35 @@ class RegressionPosterior(Part):
     def components(self) -> tuple[str, ...]:
         population = self.recipe.population
         return tuple(map(self.full, population.exchangeable if population else ()))
+
+    @property
+    def improper_priors(self) -> tuple[str, ...]:
+        return (self.full("true_x"),) * isinstance(self.recipe.population, AlongTheLine)
+
+    @property
+    def has_limits(self) -> bool:
+        return bool(self._of_axes("limit"))
+
+    @property
+    def stand_for_data(self) -> tuple[str, ...]:
+        return tuple(map(self.full, self._of_axes("filled")))
+
+    def _of_axes(self, suffix: str) -> list[str]:
+        names = (f"{self.recipe.layout.axis(j)}_{suffix}" for j in self.recipe.layout.measured)
+        return [name for name in names if name in self.names]
+
+    def conditions(self, model: pm.Model) -> list[tuple[str, np.ndarray]]:
+        scope, layout, found = self.scope(model), self.recipe.layout, []
+        columns = scope.array("measured").reshape(-1, len(layout.measured)).T
+        for j, column in zip(layout.measured, columns, strict=True):
+            if (flags := scope.array(f"{layout.axis(j)}_limit")) is not None:
+                kinds = {"upper limits": UPPER, "lower limits": LOWER, "missing values": MISSING}
+                found += [(words, column[flags == kind]) for words, kind in kinds.items()]
+        if self.recipe.selection and scope.array("selected"):
+            axis, is_true = self.recipe.selection
+            found += super().conditions(model)
+            found.append(("selections", np.array([np.median(columns[axis]), is_true])))
+        return found
 
     def notes(self, model: pm.Model) -> list[str]:
         scope, layout, notes = self.scope(model), self.recipe.layout, []

@@ -1,4 +1,6 @@
-"""Pair a model with its fit."""
+"""Read a fit's draws, and pair them with their model."""
+
+from collections.abc import Sequence
 
 import numpy as np
 import pymc as pm
@@ -6,8 +8,34 @@ import xarray as xr
 from pymc.backends.arviz import find_constants, find_observations
 
 from hierbayes.distributions import Likelihood, likelihoods
+from hierbayes.sampling.convergence import judge
 from hierbayes.sampling.draws import PosteriorDraws
+from hierbayes.sampling.outlines import outline
 from hierbayes.sampling.stand_ins import StandIns
+
+_LARGEST_LISTED = 24
+
+
+def series(fit: xr.DataTree, names: Sequence[str] | None = None) -> dict[str, np.ndarray]:
+    """Return a (chain, draw) array for each element, by a label such as ``theta[north]``.
+
+    By default variables of over 24 elements are left out, unless there are no others.
+    """
+    posterior = fit["posterior"].to_dataset().transpose("chain", "draw", ...)
+    if names is None:
+        count = posterior.sizes["chain"] * posterior.sizes["draw"]
+        small = [n for n, v in posterior.data_vars.items() if v.size <= _LARGEST_LISTED * count]
+        names = [str(name) for name in small or posterior.data_vars]
+    found = {}
+    for name in [names] if isinstance(names, str) else names:
+        if name not in posterior:
+            raise ValueError(f"The fit has no variable {name!r}. It has {[*posterior.data_vars]}.")
+        variable = posterior[name]
+        values, labels = variable.values, [variable[dim].values for dim in variable.dims[2:]]
+        for index in np.ndindex(values.shape[2:]):
+            place = ", ".join(str(axis[i]) for axis, i in zip(labels, index, strict=True))
+            found[f"{name}[{place}]" if index else name] = values[:, :, *index].astype(float)
+    return found
 
 
 def find_part(model: pm.Model, name: str | None) -> Likelihood:
@@ -56,6 +84,18 @@ def thinned(model: pm.Model, fit: xr.DataTree, draws: int | None) -> xr.Dataset:
     if draws is not None and draws < length:
         posterior = posterior.isel(draw=np.arange(draws) * length // draws)
     return posterior.transpose("chain", "draw", ...)
+
+
+def converged_variables(model: pm.Model, fit: xr.DataTree) -> dict[str, np.ndarray]:
+    """Return arrays of shape (chain, draw, ...), if the fit is this model's and has converged."""
+    variables = {str(name): values.values for name, values in thinned(model, fit, None).items()}
+    diverged = np.sum(fit["sample_stats"].get("diverging", 0)) if "sample_stats" in fit else 0
+    problems = fit.attrs.get("problems") or judge(model, variables, [], int(diverged)).problems
+    if problems:
+        raise ValueError(f"This fit has not converged. {''.join(problems)}")
+    if missing := [rv.name for rv in outline(model).free_RVs if rv.name not in variables]:
+        raise ValueError(f"This fit is not of this model: it has no draws of {missing}.")
+    return variables
 
 
 def as_draws(model: pm.Model, posterior: xr.Dataset) -> PosteriorDraws:

@@ -1,0 +1,17 @@
+"""Check the counts and seeds that users give."""
+
+import secrets
+from numbers import Integral
+from typing import Any
+
+
+def check_count(name: str, value: Any, least: int) -> None:
+    """Refuse anything but None, or a whole number of at least ``least``."""
+    if value is not None and not (isinstance(value, Integral) and int(value) >= least):
+        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+
+
+def chosen_seed(seed: Any) -> int:
+    """Return the user's seed, or make one up so that it can be recorded."""
+    check_count("seed", seed, 0)
+    return secrets.randbits(32) if seed is None else int(seed)

@@ -51,6 +51,17 @@ def funnel():
     return model, integral(logp, (-30, 30, 200), (0, 120, 1200))
 
 
+def curved():
+    with pm.Model() as model:
+        a, b = pm.Uniform("a", 0, 1), pm.Uniform("b", -3, 3)
+        pm.Normal("y", [b + 4 * a**2, a], [0.1, 0.15], observed=[0.5, 0.3])
+
+    def logp(a, b):
+        return stats.norm(b + 4 * a**2, 0.1).logpdf(0.5) + stats.norm(a, 0.15).logpdf(0.3)
+
+    return model, integral(logp, (0, 1, 1000), (-3, 3, 600)) - np.log(6)
+
+
 def two_peaks():
     """Two narrow peaks of unequal mass and shape, in four dimensions."""
     near = pm.MvNormal.dist(np.full(4, -3.0), 0.01 * (0.4 * np.eye(4) + 0.6))
@@ -123,6 +134,7 @@ PROBLEMS = {
     **{f"linear, {dim} dimensions": partial(linear, dim) for dim in (2, 10, 25, 50)},
     "against a bound": against_a_bound,
     "funnel": funnel,
+    "curved ridge": curved,
     "two peaks": two_peaks,
     "mixture, ordered": partial(mixture, True),
     "mixture, unordered": partial(mixture, False),

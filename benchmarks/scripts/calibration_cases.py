@@ -75,7 +75,7 @@ def heavy_tails(truth, rng):
 
 
 def catalogue(shape, density, priors, usual):
-    """A Poisson catalogue of log masses from 0 to 2, with errors and a cut on the measured value."""
+    """A Poisson catalogue of noisy log masses from 0 to 2, with a cut on the measured value."""
     grid = (np.arange(4000) + 0.5) / 2000
     bounds = None if isinstance(shape, Bins) else {"m": (0, 2)}
 
@@ -97,6 +97,10 @@ def power_law(truth, m):
 def schechter(truth, m):
     ratio = 10 ** (m - truth["knee"])
     return truth["rate"] * np.log(10) * ratio ** (truth["alpha"] + 1) * np.exp(-ratio)
+
+
+def steps(truth, m):
+    return (truth["bin_rates"] / [0.7, 0.6, 0.7])[np.digitize(m, [0.7, 1.3])]
 
 
 def sky(spectrum, priors):
@@ -201,6 +205,12 @@ CASES = {
         schechter,
         {"rate": hb.jeffreys(40, 120), "alpha": hb.flat(-1.3, -0.7), "knee": hb.flat(1, 1.5)},
         {"rate": 60, "alpha": -1, "knee": 1.2},
+    ),
+    "bins": catalogue(
+        Bins({"m": [0, 0.7, 1.3, 2]}),
+        steps,
+        {"rate": hb.jeffreys(50, 100), "roughness": hb.flat(0.3, 1)},
+        {"bin_rates": np.full(3, 40)},
     ),
     "sky": sky(None, {"cl": hb.flat(0, 1)}),
     "sky_bandpowers": sky(Bandpowers([2, 5]), {"bandpower": hb.flat(0, 3)}),

@@ -107,7 +107,9 @@ def _difference(first: pm.Model, second: pm.Model) -> str:
         ]
         # A chance of detection is an integral, on a grid that follows the model.
         tolerance = 0.02 if key == "chances of detection" else 1e-9
-        if pair[0].shape != pair[1].shape or not np.allclose(*pair, tolerance, 0, equal_nan=True):
+        if pair[0].shape != pair[1].shape or not np.allclose(
+            pair[0], pair[1], tolerance, 0, equal_nan=True
+        ):
             return key
     return ""
 

@@ -13,6 +13,7 @@ from hierbayes.sampling.proposal import Proposal, efficiency
 from hierbayes.sampling.target import Target
 
 _BATCH, _MOST_DRAWS = 4000, 400_000
+_CAREFUL = 0.005
 
 
 class Integral(NamedTuple):
@@ -79,7 +80,13 @@ def by_importance(
         if not are_even(log_weights := np.concatenate(batches)):
             return None
         variance = 1 / efficiency(log_weights) - 1
-        wanted = min(int(variance / goal**2), _MOST_DRAWS)
+        # A rough proposal can have a few large weights that a small sample would not meet.
+        wanted = min(int(variance / min(goal, _CAREFUL) ** 2), _MOST_DRAWS)
+    # If one draw moves the mean by half its error, that error is not known.
+    if np.exp(log_weights.max() - logsumexp(log_weights)) > 0.5 * np.sqrt(
+        variance / len(log_weights)
+    ):
+        return None
     log_mean = _log_weights(proposal, logsumexp(log_weights)) - np.log(len(log_weights))
     return Integral(float(log_mean), float(np.sqrt(variance / len(log_weights))), "importance")
 

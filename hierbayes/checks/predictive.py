@@ -15,6 +15,7 @@ from hierbayes.sampling.pairing import as_draws, thinned
 
 _REPLICAS, _FEWEST, _MOST_NUMBERS = 400, 200, 2 * 10**7
 _MOST_COLUMNS = 6
+_FEATURES: dict[str, Any] = {"mean": np.mean, "spread": np.std, "lowest": np.min, "highest": np.max}
 
 
 def predictive_obstacle(model: pm.Model) -> str:
@@ -60,12 +61,7 @@ def predictive_check(model: pm.Model, fit: xr.DataTree, *, seed: int | None = No
         for j in range(new.shape[2]) if is_table else [None]:
             name = f"{rv.name}[{labels[j] if labels else j}]" if j is not None else rv.name
             pair = [values[..., j].reshape(len(new), -1) for values in (real, new)]
-            for word, f in {
-                "mean": np.mean,
-                "spread": np.std,
-                "lowest": np.min,
-                "highest": np.max,
-            }.items():
+            for word, f in _FEATURES.items():
                 features[f"{word} of {name}"] = f(pair[0][0]), f(pair[1], axis=1)
         misfit = -pm.logp(rv, blank, warn_rvs=False).ravel()
         pair = [draws.evaluate([misfit], {blank: values})[0] for values in (real, new)]

@@ -8,7 +8,7 @@ from pymc.logprob.utils import replace_rvs_by_values
 from pymc.pytensorf import find_rng_nodes
 from pytensor.graph.basic import Variable
 
-from hierbayes.kernels.programs import interpret, program
+from hierbayes.kernels.programs import Program, interpret, program
 from hierbayes.sampling.structure import as_tensor
 from hierbayes.sampling.target import Target
 
@@ -28,7 +28,7 @@ def log_terms(
     target, names = Target(model, dict.fromkeys(transformed)), tuple(v.name for v in wanted)
     s = target.structure
 
-    def make() -> object:
+    def make() -> Program:
         sources = [variable.name for variable in (*s.rvs, *s.observed, *s.potentials)]
         terms = (s.terms[sources.index(name)] for name in names)
         return program(

@@ -7,7 +7,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pymc as pm
 import xarray as xr
 
@@ -24,7 +23,7 @@ from hierbayes.results.plots import (
 from hierbayes.results.priors import describe_priors
 from hierbayes.results.summaries import rounded, summary
 from hierbayes.sampling.convergence import MAX_RHAT, MIN_ESS, judge
-from hierbayes.sampling.pairing import check_pair
+from hierbayes.sampling.pairing import check_pair, divergences
 
 
 def report(model: pm.Model, fit: xr.DataTree, path: PathLike) -> Path:
@@ -39,9 +38,8 @@ def report(model: pm.Model, fit: xr.DataTree, path: PathLike) -> Path:
     check_pair(model, fit)
     posterior = fit["posterior"].to_dataset().transpose("chain", "draw", ...)
     variables = {str(name): values.values for name, values in posterior.data_vars.items()}
-    statistics = fit["sample_stats"].to_dataset() if "sample_stats" in fit else xr.Dataset()
     # Judged afresh, because the fit may have been cut since, or come from another sampler.
-    verdict = judge(model, variables, [], int(np.sum(statistics.get("diverging", 0))))
+    verdict = judge(model, variables, [], divergences(fit))
     problems = dict.fromkeys([*fit.attrs.get("problems", "").splitlines(), *verdict.problems])
 
     table = summary(fit)

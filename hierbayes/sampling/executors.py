@@ -2,7 +2,7 @@
 
 import threading
 import warnings
-from concurrent.futures import BrokenExecutor, Executor, ThreadPoolExecutor
+from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from functools import cache
 from typing import Any
@@ -60,7 +60,7 @@ def _on_threads(chains: list[Chain], draws: int, tick: Tick) -> None:
 
 def _elsewhere(chains: list[Chain], draws: int, executor: Executor, tick: Tick) -> None:
     # Plain pickle, which process pools use, cannot carry a PyMC model.
-    futures = []
+    futures: list[Future[bytes]] = []
     try:
         futures += (executor.submit(_extend_pickled, cloudpickle.dumps(c), draws) for c in chains)
         for i, future in enumerate(futures):

@@ -57,7 +57,9 @@ def sample_many(
     batch = Batch("Fitting", partial(_fit, build, values, options), len(values), seed, identity)
     pieces = batch.run(executor, checkpoint) if values else []
     fits = [
-        _outcome(piece[name].copy()) for piece in pieces for name in sorted(piece.children, key=int)
+        _outcome(piece.children[name].copy())
+        for piece in pieces
+        for name in sorted(piece.children, key=int)
     ]
     if failed := sum(isinstance(fit, Exception) for fit in fits):
         message = f"{failed} of {len(fits)} fits failed. Each has its exception in its place."

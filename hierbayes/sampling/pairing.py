@@ -86,11 +86,16 @@ def thinned(model: pm.Model, fit: xr.DataTree, draws: int | None) -> xr.Dataset:
     return posterior.transpose("chain", "draw", ...)
 
 
+def divergences(fit: xr.DataTree) -> int:
+    """Return how many trajectories diverged, whichever sampler made the fit."""
+    statistics = fit["sample_stats"].to_dataset() if "sample_stats" in fit else xr.Dataset()
+    return int(np.sum(statistics.get("diverging", 0)))
+
+
 def converged_variables(model: pm.Model, fit: xr.DataTree) -> dict[str, np.ndarray]:
     """Return arrays of shape (chain, draw, ...), if the fit is this model's and has converged."""
     variables = {str(name): values.values for name, values in thinned(model, fit, None).items()}
-    diverged = np.sum(fit["sample_stats"].get("diverging", 0)) if "sample_stats" in fit else 0
-    problems = fit.attrs.get("problems") or judge(model, variables, [], int(diverged)).problems
+    problems = fit.attrs.get("problems") or judge(model, variables, [], divergences(fit)).problems
     if problems:
         raise ValueError(f"This fit has not converged. {''.join(problems)}")
     if missing := [rv.name for rv in outline(model).free_RVs if rv.name not in variables]:

@@ -57,7 +57,7 @@ def test_limits_need_a_simulator_that_builds_afresh():
         return censored(rng.normal(line, np.hypot(truth["scatter"], 0.5)), priors)
 
     model = censored(Y.values)
-    with pytest.raises(ValueError, match="how to censor new data. Give simulate="):
+    with pytest.raises(ValueError, match=r"how to censor new data\. Give simulate="):
         hb.calibrate(model)
     with pytest.raises(ValueError, match="built afresh"):
         hb.calibrate(model, simulate=lambda *_: {"y": Y.values})

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+import pytensor
 import pytensor.tensor as pt
 
 from hierbayes.data import Measured
@@ -145,7 +146,7 @@ def population(
         model.register_rv(
             law_rv(law, offers), "catalogue", observed=measured, dims=draft.dims("row", "property")
         )
-        pm.Poisson("count", scope["expected"], observed=rows)
+        pm.Poisson("count", scope["expected"], observed=pytensor.shared(np.array(rows)))
     return draft.result
 
 

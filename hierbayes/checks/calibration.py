@@ -132,7 +132,7 @@ class Replicates:
 
     @cached_property
     def _simulator(self) -> Simulate:
-        return self.simulate or data_simulator(self.model)
+        return self.simulate or data_simulator(self._prior.model)
 
     def __call__(self, piece: range, generators: list[np.random.Generator]) -> xr.DataTree:
         return xr.DataTree(xr.Dataset(attrs={"records": json.dumps([*map(self._one, generators)])}))

@@ -111,14 +111,20 @@ def as_column(
     return array
 
 
-def check_independent(name: str, columns: Mapping[str, np.ndarray]) -> None:
-    """Refuse the first column that is zero, or a sum of multiples of those before it."""
+def orthonormaliser(name: str, columns: Mapping[str, np.ndarray], least: float) -> np.ndarray:
+    """Return the matrix whose rows combine the columns into orthogonal ones of rms 1.
+
+    It refuses a column that differs from a combination of the others by under ``least`` of itself.
+    """
+    from scipy.linalg import solve_triangular
+
     matrix = np.transpose(list(columns.values()))
-    own = np.zeros(len(columns))
-    own[: len(matrix)] = np.abs(np.linalg.qr(matrix, mode="r").diagonal())
-    for label, is_free in zip(columns, own > 1e-6 * np.linalg.norm(matrix, axis=0), strict=True):
+    root, own = np.linalg.qr(matrix, mode="r"), np.zeros(len(columns))
+    own[: len(matrix)] = np.abs(root.diagonal())
+    for label, is_free in zip(columns, own > least * np.linalg.norm(matrix, axis=0), strict=True):
         if not is_free:
             raise ValueError(
                 f"{name}: {label!r} is zero or a combination of the others where there are data, "
                 "so its amplitude cannot be found. Leave it out."
             )
+    return solve_triangular(root, np.eye(len(root))).T * np.sqrt(len(matrix))

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from hierbayes.data.columns import plain
 from hierbayes.data.maps import as_beam, as_map, as_mask, nside_of
 from hierbayes.kernels.harmonics import Degrees, Synthesis, pixelisation
 
@@ -26,7 +27,7 @@ def degrade(
 
     Masked pixels are smoothed like the others, so anything bright in them must have been filled
     in. Unseen pixels are set to the mean, and the mask grows to where that matters less than the
-    noise.
+    noise. If that would take half of what is observed, it is an error.
 
     Parameters
     ----------
@@ -58,7 +59,7 @@ def degrade(
         raise ValueError(f"nside: must be a power of two up to the map's, {own}, not {nside}.")
     if not 2 <= lmax <= min(3 * nside - 1, 2 * own):
         raise ValueError(f"lmax: must be from 2 to {min(3 * nside - 1, 2 * own)}, not {lmax}.")
-    if np.ndim(noise) or not 0 < noise < np.inf:
+    if np.ndim(plain(noise, "noise")) or not 0 < noise < np.inf:
         raise ValueError(f"noise: must be one positive sd, not {noise!r}.")
     new_beam, degrees = as_beam(new_beam, "new_beam", lmax), Degrees(0, lmax)
     change = np.append([1.0, 1.0], new_beam[2:] / as_beam(beam, "beam", lmax)[2:])
@@ -75,7 +76,13 @@ def degrade(
     kept = nested.reshape(12 * nside**2, -1).mean(axis=1) > 0.5
     kept = kept[pixelisation(nside, "NEST").ring2nest(np.arange(len(kept)))]
     if unseen.any():
-        kept &= np.abs(smoothed(unseen * 1.0, change)) * pixels[observed].std() < noise
+        is_clear = np.abs(smoothed(unseen * 1.0, change)) * pixels[observed].std() < noise
+        if (lost := 1 - is_clear[kept].mean()) > 0.5:
+            raise ValueError(
+                f"Smoothing spreads the unseen pixels over {lost:.0%} of the observed sky. Give a "
+                "map in which they are filled in, and a mask, or add more noise."
+            )
+        kept &= is_clear
     result = smoothed(np.where(unseen, pixels[observed].mean(), pixels), change)
     result += noise * np.random.default_rng(seed).standard_normal(len(result))
     return {"pixels": result, "noise": noise, "mask": kept, "beam": new_beam, "lmax": lmax}

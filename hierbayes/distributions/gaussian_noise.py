@@ -17,6 +17,9 @@ class GaussianNoise(NamedTuple):
     for a diagonal one. The noise is then divided by the root of ``precision``, if there is one.
     With ``is_inverted``, the matrix given is the inverse of that: the covariance's root.
 
+    ``anchor`` is the observed value, and a count. Draws give that many of the amplitudes, whose
+    priors are only meant to be vague, the values that suit it.
+
     The terms of the density lie along the rows, and are each row's own only if rows are
     independent. The cost of the amplitudes is shared equally between them.
     """
@@ -26,6 +29,7 @@ class GaussianNoise(NamedTuple):
     templates: Any = None
     precision: Any = None
     is_inverted: bool = False
+    anchor: tuple[Any, int] | None = None
 
     @property
     def length(self) -> Variable:
@@ -65,6 +69,11 @@ class GaussianNoise(NamedTuple):
         # Grouped so that all but the last product depend on the data alone.
         return pt.linalg.cho_solve((root, True), templates) @ white, root
 
+    def amplitudes_given(self, value: Variable, normals: Variable) -> Variable:
+        """Turn standard normals into a draw of the amplitudes' conditional distribution."""
+        best, root = self.amplitudes(self.whiten(value - self.mean))
+        return best + normals @ pt.linalg.inv(root)
+
     def logp(self, value: Variable) -> Variable:
         white = self.whiten(value - self.mean)
         constant = self.log_scales
@@ -85,7 +94,13 @@ class GaussianNoise(NamedTuple):
             value = self.mean + pt.linalg.solve_triangular(self.whitening, white, lower=True)
         if self.templates is None:
             return value
-        return value + noise("normal", rows=self.templates.shape[0]) @ self.templates
+        amplitudes = noise("normal", rows=self.templates.shape[0])
+        if self.anchor and (count := self.anchor[1]):
+            fitted = self.amplitudes_given(
+                self.anchor[0], noise("normal", rows=amplitudes.shape[0])
+            )
+            amplitudes = pt.concatenate([fitted[:count], amplitudes[count:]])
+        return value + amplitudes @ self.templates
 
 
 class Joint(NamedTuple):

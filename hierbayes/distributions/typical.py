@@ -38,9 +38,17 @@ def typical(value: Any) -> np.ndarray:
 def _centre(rv: Variable) -> Variable:
     if not is_truncated(rv):
         return support_point(rv)
-    generators, rng = find_rng_nodes([rv]), np.random.default_rng(0)
-    draw = interpret(generators, [rv], []).bind([])
-    return pt.as_tensor(np.median([draw(*[rng] * len(generators))[0] for _ in range(51)], axis=0))
+    return pt.as_tensor(np.median(drawn(rv, 51, np.random.default_rng(0)), axis=0))
+
+
+def drawn(value: Any, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Return draws of an expression. If it has an improper part, they only scatter about it."""
+    generators = find_rng_nodes([value := pt.as_tensor(value)])
+    try:
+        draw = interpret(generators, [value], []).bind([])
+        return np.array([draw(*[rng] * len(generators))[0] for _ in range(count)], float)
+    except NotImplementedError:
+        return np.add.outer(rng.random(count), typical(value) if not is_truncated(value) else 0)
 
 
 def substituted(value: Variable, changes: dict[Variable, Variable]) -> Variable:

@@ -103,11 +103,14 @@ def program(
         inputs, outputs = (
             (inputs, outputs) if as_is else _rewritten(inputs, outputs, fixed, order, batched)
         )
+        is_compiled = compiled and not any(calls_python(node.op) for node in toposort(outputs))
+        if order and not (batched or is_compiled):
+            outputs = _tidied(outputs)
         # Fusing adds work on the data alone.
         arrange, fixed, inputs, outputs = _hoist(inputs, outputs, fixed, constants=False)
         if batched:
             run = partial(_bound, _batch(inputs, outputs, fixed))
-        elif compiled and not any(calls_python(node.op) for node in toposort(outputs)):
+        elif is_compiled:
             run = _point(inputs, outputs, fixed, order)
         else:
             run = partial(_bound, _interpreter([*inputs, *fixed], outputs))
@@ -132,6 +135,14 @@ def _rewritten(
             pt.grad((outputs[1] * direction).sum(), inputs[0], disconnected_inputs="ignore")
         ]
     return inputs, outputs
+
+
+def _tidied(outputs: list[Variable]) -> list[Variable]:
+    """Simplify a gradient that will run on NumPy, where every node has its cost."""
+    graph = FunctionGraph(outputs=outputs, clone=True, copy_inputs=False)
+    return rewrite_graph(
+        graph, include=["canonicalize"], exclude=["local_greedy_distributor"]
+    ).outputs
 
 
 def _interpreter(inputs: list[Variable], outputs: list[Variable]) -> Interpreter:

@@ -10,12 +10,18 @@ import pytensor.tensor as pt
 from cachetools import LRUCache
 from pytensor.graph.basic import Variable
 
+from hierbayes.data.columns import plain
 from hierbayes.data.files import PathLike, replacing
 from hierbayes.distributions.typical import typical
 from hierbayes.kernels.calls import Layout, call, packed, unpacked
 from hierbayes.learned.polynomial import Polynomial, fit_polynomial
 
 FORMAT_VERSION = 1
+
+
+def _is_symbolic(values: dict[str, Any]) -> bool:
+    lists = (value if isinstance(value, list | tuple) else [value] for value in values.values())
+    return any(isinstance(item, Variable) for items in lists for item in items)
 
 
 class Emulator:
@@ -44,6 +50,9 @@ class Emulator:
     (0.69, True)
     """
 
+    # How often any was called, by which a builder tells that one is hidden in plain Python.
+    uses = 0
+
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function, self.calls, self.is_checked = function, 0, False
         self.__signature__ = inspect.signature(function)
@@ -54,7 +63,8 @@ class Emulator:
 
     def __call__(self, *arguments: Any, **named: Any) -> Any:
         values = self._named(arguments, named)
-        if not any(isinstance(value, Variable) for value in values.values()):
+        Emulator.uses += 1
+        if not _is_symbolic(values):
             return self._exact(**values)
         tensors = self._tensors(values)
         if self._shape is None:
@@ -65,7 +75,7 @@ class Emulator:
         """Return the polynomial's value, unchecked, for numbers or for PyTensor variables."""
         values = self._named(arguments, named)
         result = self.graph(packed(self._tensors(values)))
-        return result if any(isinstance(v, Variable) for v in values.values()) else typical(result)
+        return result if _is_symbolic(values) else typical(result)
 
     def _named(self, arguments: tuple[Any, ...], named: dict[str, Any]) -> dict[str, Any]:
         return dict(
@@ -92,7 +102,7 @@ class Emulator:
         key = *values, *(np.asarray(value, float).tobytes() for value in values.values())
         if key not in self._recent:
             self.calls += 1
-            self._recent[key] = np.array(self.function(**values), float)
+            self._recent[key] = np.array(plain(self.function(**values), "Emulator"), float)
             self._shape = self._recent[key].shape
         return self._recent[key].copy()
 
@@ -126,7 +136,7 @@ class Emulator:
         if (found := fit_polynomial(attempt, inputs, degree)) is None:
             raise ValueError(
                 "The emulated function failed, or was not finite, at most points of its training. "
-                "Narrow the priors to where it works, or give start=."
+                "It is given floats. Narrow the priors to where it works, or give start=."
             ) from (errors[-1] if errors else None)
         self._polynomial, self.is_checked = found, False
 

@@ -12,7 +12,7 @@ from hierbayes.distributions.protocol import fields
 from hierbayes.sampling.attempts import Attempt, Method, Setup
 from hierbayes.sampling.auto import Auto
 from hierbayes.sampling.chains import STATISTICS, Chain
-from hierbayes.sampling.convergence import judge
+from hierbayes.sampling.convergence import Verdict, judge
 from hierbayes.sampling.draws import PosteriorDraws
 from hierbayes.sampling.executors import extend
 from hierbayes.sampling.fields import FieldSetup
@@ -78,6 +78,8 @@ class Run:
                 history.append(attempt)
                 draws = None if attempt.is_probe else self.draws
                 _lengthen(attempt, setup, draws, self.executor)
+                if attempt.is_probe and attempt.verdict.is_hopeless:
+                    attempt.verdict = Verdict(faults=attempt.verdict.faults, is_hopeless=True)
                 verdict = attempt.verdict
                 # At a fixed length, only "auto" tries again, and not for mere shortness.
                 is_final = draws and (verdict.is_sound or not isinstance(self.method, Auto))

@@ -9,6 +9,7 @@ import pymc as pm
 from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors
 
+from hierbayes.distributions.affine import Standardised
 from hierbayes.distributions.protocol import StandIn
 from hierbayes.distributions.typical import is_truncated, typical
 from hierbayes.sampling.draws import PosteriorDraws
@@ -24,6 +25,8 @@ _TYPICAL, _EXTREME = 14, 6
 _CLOUD, _MARGIN = 1500, 1.3
 # While a step gains more log density than this, the posterior is still some way off.
 _FAR = 20.0
+# In the logarithms and logits that bounded variables are sampled in.
+_STRIDE, _ON_BOUND = 2.0, 30.0
 
 
 def calls_in(model: pm.Model) -> list[Variable]:
@@ -77,14 +80,18 @@ class StandIns:
         starts = exact.model.rvs_to_initial_values
         cut = {rv.name: typical(rv) for rv in starts if is_truncated(rv) and starts[rv] is None}
         centre = exact.point_with(cut | dict(start or {}))
-        spread = np.nan_to_num(exact.prior_draws(32, self.rng)).std(axis=0)
-        spread[spread == 0] = 1.0
-        spread[exact.index(exact.discrete)] = 0
-        cloud = centre + 0.02 * spread * self.rng.standard_normal((200, exact.dim))
         self._best = centre, exact.logps(centre[None])[0]
-        for stand_in, inputs in self._inputs(cloud).items():
+        for stand_in, inputs in self._inputs(self._around(centre)).items():
             if not stand_in.degree:
                 stand_in.refit(inputs, 1)
+
+    def _around(self, centre: np.ndarray) -> np.ndarray:
+        """Return points close enough to one to show the slopes there."""
+        exact = self._exact
+        spread = np.nan_to_num(exact.prior_draws(32, self.rng), posinf=0, neginf=0).std(axis=0)
+        spread[spread == 0] = 1.0
+        spread[exact.index(exact.discrete)] = 0
+        return centre + 0.02 * spread * self.rng.standard_normal((200, exact.dim))
 
     def review(self, variables: Mapping[str, np.ndarray]) -> str:
         """Check them over draws of shape (chain, draw, ...). If they fail, refit and say why."""
@@ -116,7 +123,7 @@ class StandIns:
             return self.model
         points = self._points(variables)
         if not all(s.is_checked and s.covers(rows) for s, rows in self._inputs(points).items()):
-            self._best = points[0], np.inf
+            self._best = None
             if not all(s.degree > 1 and s.covers(v) for s, v in self._inputs(points).items()):
                 self._refit(points, False)
             if all(self.review(variables) for _ in range(6)):
@@ -126,7 +133,9 @@ class StandIns:
     def _points(self, variables: Mapping[str, np.ndarray]) -> np.ndarray:
         flat = {name: v.reshape(-1, *v.shape[2:]) for name, v in variables.items()}
         chosen = self.rng.permutation(len(next(iter(flat.values()))))[:_CLOUD]
-        return self._exact.vectors({name: values[chosen] for name, values in flat.items()})
+        points = self._exact.vectors({name: values[chosen] for name, values in flat.items()})
+        # A rough stand-in can press draws onto a bound, which is at infinity here.
+        return np.nan_to_num(points, posinf=_ON_BOUND, neginf=-_ON_BOUND)
 
     def _inputs(self, points: np.ndarray) -> dict[StandIn, np.ndarray]:
         """Return the arguments that each is called with at these points, one call to a row."""
@@ -142,6 +151,7 @@ class StandIns:
         cloud = centre + _MARGIN * (points - centre)
         discrete = self._exact.index(self._exact.discrete)
         cloud[:, discrete] = points[:, discrete]
+        cloud = self._around(self._best[0]) if is_far and self._best else cloud
         degree = 1 if is_far else 2 + self._near_fits // 2
         self._near_fits = 0 if is_far else self._near_fits + 1
         for stand_in, inputs in self._inputs(cloud).items():
@@ -155,23 +165,30 @@ class StandIns:
         discrete = exact.index(exact.discrete)
         centre[discrete] = points[0, discrete]
         best, height = self._best or (centre, -np.inf)
+        # A long stride towards a bound would leave it where the function hardly changes.
+        transforms = exact.model.rvs_to_transforms
+        free = [rv.name for rv in transforms if isinstance(transforms[rv], Standardised | None)]
+        reach = np.full(exact.dim, _STRIDE)
+        reach[exact.index([name for name in free if name in exact.rvs])] = np.inf
+        stride = (centre - best).clip(-reach, reach)
         for share in 0.5 ** np.arange(8):
-            tried = best + share * (centre - best)
+            tried = best + share * stride
             tried[discrete] = centre[discrete]
             if (logp := exact.logps(tried[None])[0]) > height - _FAR * (share == 1):
-                self._best = tried, logp
-                return tried - centre, bool(share < 1 or logp - height > _FAR)
+                self._best, is_short = (tried, logp), share < 1 or (stride != centre - best).any()
+                return tried - centre, bool(is_short or logp - height > _FAR)
         return best - centre, True
 
     def offset(self, variables: Mapping[str, np.ndarray]) -> tuple[float, float]:
         """Return by how much the stand-ins lower the log density on average, and its error."""
-        errors = self._misses(self._points(variables))[:_TYPICAL]
+        errors = self._misses(self._points(variables))[0][:_TYPICAL]
         return errors.mean(), errors.std(ddof=1) / np.sqrt(_TYPICAL)
 
-    def _misses(self, points: np.ndarray) -> np.ndarray:
-        """Compare the log density with that from fresh calls: in the bulk, then in the tails."""
+    def _misses(self, points: np.ndarray) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        """Return the errors that fresh calls show, in the bulk and then in the tails: those of the
+        log density, and those of each Deterministic in units of its sd."""
         rough = Target(outline(self.approximated()), compiled=False)
-        logp = rough.logps(rough.from_other(self._exact, points))
+        logp = rough.logps(same := rough.from_other(self._exact, points))
         chosen = [*range(_TYPICAL), *np.argsort(logp)[:_EXTREME]]
         errors = -logp[chosen]
         with progress("Checking the emulator", len(chosen)) as tick:
@@ -183,13 +200,32 @@ class StandIns:
                 "The emulated function fails, or is not finite, at some of the posterior's draws. "
                 "Narrow the priors to where it works."
             ) from self._exact.last_error
-        return errors
+        derived = {}
+        if rough.model.deterministics:
+            true = self._exact.variables(points[chosen], derived=True)
+            found = rough.variables(np.vstack([same[chosen], same[:200]]), derived=True)
+            for name in (variable.name for variable in rough.model.deterministics):
+                own, others = np.split(found[name].astype(float), [len(chosen)])
+                scale = others.std(axis=0) + 1e-9 * np.abs(others).max(axis=0) + 1e-300
+                derived[name] = np.nan_to_num((own - true[name]) / scale)
+        return errors, derived
 
     def _inaccuracy(self, points: np.ndarray) -> str:
-        errors = self._misses(points)
-        bulk, worst = errors[:_TYPICAL].std(ddof=1), np.abs(errors - np.median(errors)).max()
+        errors, derived = self._misses(points)
+        sizes = {
+            "its log density": (
+                errors[:_TYPICAL].std(ddof=1),
+                np.abs(errors - np.median(errors)).max(),
+            )
+        }
+        for name, misses in derived.items():
+            rms = np.sqrt(np.square(misses[:_TYPICAL]).mean(axis=0)).max(initial=0)
+            sizes[f"{name}, in units of its sd,"] = rms, np.abs(misses).max(initial=0)
+        what, (bulk, worst) = max(
+            sizes.items(), key=lambda item: max(np.divide(item[1], (_TOLERANCE, _TAIL_TOLERANCE)))
+        )
         # A fit that was made for another posterior says nothing of what a higher degree gains.
         self._errors += [max(bulk / _TOLERANCE, worst / _TAIL_TOLERANCE)] * bool(self._near_fits)
         if bulk <= _TOLERANCE and worst <= _TAIL_TOLERANCE:
             return ""
-        return f"its log density is out by {bulk:.2g} rms, and by up to {worst:.2g}"
+        return f"{what} is out by {bulk:.2g} rms, and by up to {worst:.2g}"

@@ -83,6 +83,8 @@ def test_unseen_pixels_do_not_leak_into_a_degraded_map():
     whole, found = degrade(pixels, **recipe), degrade(holed, **recipe)
     assert 0.6 < found["mask"].mean() < 0.9
     assert np.abs(found["pixels"] - whole["pixels"])[found["mask"]].max() < 0.02
+    with pytest.raises(ValueError, match="spreads the unseen pixels"):
+        degrade(np.where(np.arange(12288) % 7, pixels, np.nan), **recipe)
 
 
 def test_plancks_bandpowers_give_the_known_likelihood(public):

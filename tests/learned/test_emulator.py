@@ -63,7 +63,7 @@ def test_a_saved_one_needs_only_its_check_and_refits_for_other_data(trained, tmp
     emulator = Emulator.load(path, pulse)
     np.testing.assert_array_equal(emulator.approximate(2, 0.7), trained[0].approximate(2, 0.7))
     assert_exact(fitted(emulator, method="nuts")[1])
-    assert emulator.calls <= 21
+    assert emulator.calls <= 23
     assert_exact(fitted(emulator, rate=1.4)[1], rate=1.4)
     with pytest.raises(FileExistsError):
         emulator.save(path)
@@ -114,6 +114,32 @@ def test_it_works_twice_in_a_plain_pymc_model():
         both = emulator(height / 4, rate) + emulator(3 * height / 4, rate)
         pm.Normal("y", pm.Deterministic("both", both), 0.02, observed=observed(0.02))
         assert_exact(hb.sample(seed=1))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_it_recovers_from_a_first_step_onto_a_bound(seed):
+    def bump(height, width):
+        return float(height) * np.exp(-((T - 1) ** 2) / (2 * float(width) ** 2))
+
+    priors = {"height": pm.Uniform.dist(0, 10), "width": pm.Uniform.dist(0.05, 2)}
+    model = hb.gaussian(bump(3, 0.3), mean=Emulator(bump), err=0.1, priors=priors)
+    assert hb.sample(model, seed=seed).posterior["width"].mean() == pytest.approx(0.3, abs=0.002)
+
+
+def test_an_output_that_only_a_deterministic_uses_is_checked_too():
+    slow = Emulator(lambda pair: [pair[0], np.tanh(float(pair[0]))])
+    with pm.Model():
+        found = slow([pm.Normal("a"), 1.0])
+        pm.Deterministic("derived", found[1])
+        pm.Normal("y", found[0], 0.5, observed=0.5)
+        posterior = hb.sample(seed=1).posterior
+    assert np.std(posterior["derived"] - np.tanh(posterior["a"])) < 0.1 * posterior["derived"].std()
+
+
+def test_one_that_plain_python_would_hide_is_refused():
+    slow = Emulator(pulse)
+    with pytest.raises(ValueError, match="would never be used"):
+        hb.gaussian(T, mean=lambda **p: np.interp(T, T, slow(**p)), err=1, priors=PRIORS)
 
 
 def test_a_function_that_it_cannot_follow_is_an_error():

@@ -2,6 +2,7 @@ import arviz as az
 import numpy as np
 import pymc as pm
 import pytest
+from astropy import units
 from astropy.io import fits
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -134,6 +135,42 @@ def test_a_function_that_hides_its_failure_on_tensors_is_called_with_numbers():
     assert log_likelihood(fitting(mean=guarded), rate=0.8) == pytest.approx(expected)
 
 
+def test_numpy_that_misreads_a_tensor_is_noticed_away_from_zero():
+    def shared_out(total, rate):
+        return total * np.exp(-rate * T) / np.nansum(np.exp(-rate * T))
+
+    model = fitting(mean=shared_out, priors=PRIORS | {"total": pm.Uniform.dist(-50, 50)})
+    exact = stats.multivariate_normal(shared_out(10, 1), COV).logpdf(DATA)
+    assert log_likelihood(model, total=10.0, rate=1.0) == pytest.approx(exact)
+
+
+def test_the_origin_of_a_linear_column_changes_nothing():
+    models = [
+        fitting(data=DATA + T, linear={"offset": 1, "drift": T + day}) for day in (0, 2459000)
+    ]
+    assert log_likelihood(models[0], rate=1.0) == pytest.approx(log_likelihood(models[1], rate=1.0))
+    drifts = [hb.latents(m, hb.sample(m, seed=1), seed=1)["drift"].values for m in models]
+    assert abs(drifts[0].mean() - drifts[1].mean()) < 6 * az.mcse(drifts[0])
+
+
+def test_a_means_unit_is_converted_or_refused():
+    def mean(rate):
+        return 1000 * curve(rate) * units.mJy
+
+    expected = log_likelihood(fitting(), rate=0.8)
+    assert log_likelihood(fitting(data=DATA * units.Jy, mean=mean), rate=0.8) == pytest.approx(
+        expected
+    )
+    with pytest.raises(ValueError, match="mean: give plain numbers"):
+        fitting(mean=mean)
+
+
+def test_predictives_keep_a_vague_offset_with_the_data():
+    model = pm.do(fitting(data=DATA + 7, linear={"offset": 1}), {"rate": 1.0})
+    draws = pm.draw(model["data"], 200, 1, mode="FAST_COMPILE")
+    np.testing.assert_allclose(draws.mean(axis=0), curve(1) + 7, atol=0.4)
+
+
 @settings(max_examples=8)
 @given(st.permutations(range(8)), st.lists(st.floats(-12, 12), min_size=8, max_size=8))
 def test_row_order_and_units_change_only_the_jacobian(order, powers):
@@ -167,6 +204,7 @@ def test_simulated_data_have_the_covariance(changes, cov):
 def test_the_report_shows_the_fit_and_what_was_integrated_out(tmp_path):
     model = fitting(linear={"offset": 1}, x=T)
     page = hb.report(model, hb.sample(model, seed=1), tmp_path / "fit.html").read_text()
+    assert "look like those simulated" in page
     assert "offset is integrated out" in page and "for 8 values" in page
 
 

@@ -264,6 +264,17 @@ def test_residuals_that_the_model_cannot_explain_fail(change, reason):
     assert not caught.value.fit.attrs["converged"]
 
 
+def test_a_power_that_rests_on_the_default_bound_fails():
+    patch = hp.pix2vec(4, np.arange(192))[2] > 0.7
+    with pytest.raises(hb.ConvergenceError, match="says too little of cl at ℓ = 2"):
+        hb.sample(hb.sky(**SMALL | {"mask": patch}), draws=300, seed=1)
+
+
+def test_a_spectrum_may_index_a_table():
+    model = hb.sky(**SMALL, spectrum=lambda ell: np.r_[0, 0, SMALL_TRUTH][ell])
+    np.testing.assert_array_equal(model["cl"].eval(mode="FAST_COMPILE"), SMALL_TRUTH)
+
+
 def test_methods_that_cannot_move_a_sky_are_refused():
     with pytest.raises(ValueError, match='takes "auto"'):
         hb.sample(hb.sky(**SMALL), method="metropolis")

@@ -20,7 +20,7 @@ from hierbayes.models.skies.spectra import Bandpowers, Parametric, Powers, to_dl
 from hierbayes.sampling.executors import one_blas_thread
 
 # How many times the map's variance one multipole may hold, under the default prior.
-_CEILING = 100.0
+_CEILING = 1000.0
 
 
 def sky(
@@ -45,8 +45,8 @@ def sky(
         pixel_p ~ Normal(Σ b_ℓ a_ℓm Y_ℓm(p) + Σ amplitude_k · template_k(p), noise_p)
 
     The variables ``cl`` and ``dl`` = ℓ(ℓ + 1) C_ℓ / 2π lie on the dim ``ell``. By default each C_ℓ
-    is uniform, from zero to where that multipole alone would give 100 times the map's variance.
-    The amplitudes are integrated out, under Gaussians that are 100 times as wide as the map.
+    is uniform, from zero to where that multipole alone would give 1,000 times the map's
+    variance. The amplitudes are integrated out, under Gaussians 100 times as wide as the map.
 
     Parameters
     ----------
@@ -126,6 +126,7 @@ def sky(
             smoothed[scope["pixel_index"]],
             1 / scope["noise"],
             scope["template_sd"][:, None] * scope["templates"] if sds else None,
+            anchor=(scope["pixel_values"], len(sds)),
         )
         field = SkyField(model.prefix, scope.names, seen.harmonics, keep_sky, form.bands)
         offers = SkyPosterior(

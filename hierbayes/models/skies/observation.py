@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from hierbayes.data.columns import check_independent
+from hierbayes.data.columns import orthonormaliser
 from hierbayes.data.maps import as_beam, as_map, as_mask, nside_of
 from hierbayes.kernels.harmonics import Degrees, Synthesis, pixelisation
 from hierbayes.models.skies.filtering import Filter
@@ -52,7 +52,11 @@ def observe(
 
     shapes = _templates(nside, seen, marginalise, templates)
     rms = np.sqrt(np.mean(pixels**2 + noise**2))
-    sds = {n: float(_TEMPLATE_WIDTH * rms / np.sqrt(np.mean(t**2))) for n, t in shapes.items()}
+    # An amplitude must be large where its template is nearly a combination of the others.
+    sizes = np.linalg.norm(orthonormaliser("templates", shapes, 1e-5), axis=0) if shapes else []
+    sds = {
+        name: float(_TEMPLATE_WIDTH * rms * size) for name, size in zip(shapes, sizes, strict=True)
+    }
     scaled = np.reshape([sds[name] * shape for name, shape in shapes.items()], (-1, len(seen)))
     harmonics = Synthesis(nside, Degrees(2, int(lmax)))
     return Filter(harmonics, beam, seen, pixels, noise, scaled), sds
@@ -61,7 +65,7 @@ def observe(
 def _templates(
     nside: int, seen: np.ndarray, marginalise: Collection[str], given: Mapping[str, Any]
 ) -> dict[str, np.ndarray]:
-    marginalise = {marginalise} if isinstance(marginalise, str) else {*marginalise}
+    marginalise = {marginalise} if isinstance(marginalise, str) else {*(marginalise or ())}
     if unknown := marginalise - {"monopole", "dipole"}:
         raise ValueError(f'marginalise: may hold "monopole" and "dipole", not {sorted(unknown)}.')
     if not isinstance(given, Mapping):
@@ -77,6 +81,4 @@ def _templates(
         found[str(name)] = values = as_map(template, label, 12 * nside**2)[seen]
         if not np.isfinite(values).all():
             raise ValueError(f"{label}: is unknown in some observed pixels. Mask them.")
-    if found:
-        check_independent("templates", found)
     return found

@@ -48,7 +48,20 @@ class SkyPosterior(Part):
         ]
 
     def faults(self, draws: Draws) -> list[str]:
-        return []
+        if not self.scaled_priors:
+            return []
+        node = draws.model.named_vars[name := self.scaled_priors[0]].owner
+        if node is None or not hasattr(node.op, "law"):
+            return []
+        (shares,) = draws.evaluate([draws.model[name] / node.op.law(node.inputs).upper])
+        if not (loose := np.flatnonzero((shares > 0.1).mean(axis=0) > 0.15)).size:
+            return []
+        assert self.sky.bands
+        return [
+            f"The map says too little of {name} at ℓ = {self.sky.bands.starts[loose[0]]}, so its "
+            "posterior reaches the upper bound of the default prior, and depends on that. Use "
+            "wider Bandpowers, or give your own prior."
+        ]
 
     def latents(self, draws: Draws, rng: np.random.Generator) -> Labelled:
         sky, pixel = self.sky.filter(draws.model), (self.full("map_pixel"),)

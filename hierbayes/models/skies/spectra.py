@@ -114,7 +114,11 @@ class Parametric:
 
     def __init__(self, draft: Draft, ell: np.ndarray, function: Callable[..., Any]) -> None:
         self.draft = draft
-        self.function = VectorFunction("spectrum", function, draft, (len(ell),), (ell * 1.0,))
+        # Floats allow ell ** -2, and whole numbers allow table[ell].
+        try:
+            self.function = VectorFunction("spectrum", function, draft, ell.shape, (ell * 1.0,))
+        except IndexError:
+            self.function = VectorFunction("spectrum", function, draft, ell.shape, (ell,))
         if (bad := np.flatnonzero(~(self.function.typical > 0))).size:
             raise ValueError(
                 f"spectrum: C_ℓ must be positive, but at the centre of the priors it is "

@@ -94,7 +94,9 @@ def gaussian(
 
     given = {"err": err, "cov": cov, "precision": precision}
     noise = VectorNoise(draft, rows, unit, given, simulations, linear)
-    function = VectorFunction("mean", mean, draft, (rows,), taken=[*linear, *draft.parameters])
+    function = VectorFunction(
+        "mean", mean, draft, (rows,), taken=[*linear, *draft.parameters], unit=unit
+    )
     size = np.sqrt(np.nanmean(values**2 + noise.sd**2 + np.nan_to_num(function.typical) ** 2))
     terms = LinearTerms(draft, linear, rows, size)
     if terms.are_integrated:
@@ -112,6 +114,6 @@ def gaussian(
             (name_of(x, "row" if x is None else "x"), label),
             noise.count,
         )
-        rv = law_rv(noise.law(*terms.apply(function(scope))), offers)
+        rv = law_rv(noise.law(*terms.apply(function(scope)), len(terms.scaled)), offers)
         model.register_rv(rv, "data", observed=scope["data_values"], dims=draft.dims("row"))
     return draft.result

@@ -8,7 +8,7 @@ import pymc as pm
 from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors
 
-from hierbayes.data.columns import as_column, check_independent
+from hierbayes.data.columns import as_column, orthonormaliser
 from hierbayes.distributions.typical import is_random, typical
 from hierbayes.models.drafts import Draft
 from hierbayes.models.priors import Parameter, is_distribution, shape_of
@@ -30,10 +30,11 @@ class LinearTerms:
         if taken := [name for name in columns if name in draft.parameters]:
             raise ValueError(f"linear: {taken} are also parameters of your function.")
         self.draft, self.scaled = draft, [name for name in columns if name not in draft.priors]
-        if self.scaled:
-            check_independent("linear", {name: columns[name] for name in self.scaled})
-        sds = {n: _WIDTH * size / np.sqrt(np.mean(columns[n] ** 2)) for n in self.scaled}
-        normals = {name: (0.0, sd) for name, sd in sds.items()} | {
+        # The default prior is round in the columns' span, or it would fight any that nearly cancel.
+        weak = {name: columns[name] for name in self.scaled}
+        root = _WIDTH * size * orthonormaliser("linear", weak, 1e-10) if weak else np.empty((0, 0))
+        sds = zip(weak, np.linalg.norm(root, axis=0), strict=True)
+        normals = {name: (0.0, sd) for name, sd in sds} | {
             name: tuple(float(typical(value)) for value in draft.priors[name].owner.inputs[-2:])
             for name in columns
             if _is_plain_normal(draft.priors.get(name), draft)
@@ -50,8 +51,10 @@ class LinearTerms:
             draft.priors = {name: p for name, p in draft.priors.items() if name not in normals}
             draft.coords["linear"] = list(normals)
             draft.hold("linear_columns", [columns[name] for name in normals], "linear", "row")
-            for key, values in zip(("mean", "sd"), np.transpose([*normals.values()]), strict=True):
-                draft.hold(f"linear_{key}", values, "linear")
+            means, widths = np.transpose([*normals.values()])
+            (whole := np.diag(widths))[: len(root), : len(root)] = root
+            draft.hold("linear_mean", means, "linear")
+            draft.hold("linear_root", whole)
 
     @property
     def are_integrated(self) -> bool:
@@ -64,7 +67,7 @@ class LinearTerms:
         if not self.are_integrated:
             return mean, None
         columns = draft["linear_columns"]
-        return mean + draft["linear_mean"] @ columns, draft["linear_sd"][:, None] * columns
+        return mean + draft["linear_mean"] @ columns, draft["linear_root"] @ columns
 
 
 def _normal(mean: float, sd: float) -> Parameter:

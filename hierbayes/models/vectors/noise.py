@@ -1,7 +1,7 @@
 """The ways of giving a data vector's noise."""
 
 from collections.abc import Collection
-from numbers import Integral
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -50,7 +50,14 @@ class VectorNoise:
                     "Only err, or a cov that is not estimated from simulations, can be a function."
                 )
             shape = (rows,) if self.kind == "err" else (rows, rows)
-            self.function = VectorFunction(self.kind, value, draft, shape, taken=taken)
+            self.function = VectorFunction(
+                self.kind,
+                value,
+                draft,
+                shape,
+                taken=taken,
+                unit=unit if self.kind == "err" else None,
+            )
             value = self.function.typical
         if self.kind == "err":
             self.sd = as_column(value, "err", rows=rows, unit=unit)
@@ -63,7 +70,7 @@ class VectorNoise:
             draft.hold("whitening", whitening, *["row"] * (whitening.ndim == 1))
 
     def _estimated(self, simulations: Any, given: dict[str, Any], rows: int) -> dict[str, Any]:
-        is_count = isinstance(simulations, Integral)
+        is_count = isinstance(simulations, Real) and not simulations % 1
         if not is_count and np.shape(simulations)[1:] != (rows,):
             raise ValueError(
                 f"simulations: give their number, or an array of shape (n, {rows}) with one to a "
@@ -93,7 +100,7 @@ class VectorNoise:
             prior = Parameter(lambda name: pm.Gamma(name, shape, rate), (), POSITIVE, None, False)
             self.draft.declare({"precision_scale": prior})
 
-    def law(self, mean: Variable, templates: Variable | None) -> Any:
+    def law(self, mean: Variable, templates: Variable | None, vague: int) -> Any:
         scope = self.draft.scope
         if self.function is None:
             law = GaussianNoise(mean, scope["whitening"], templates, scope.get("precision_scale"))
@@ -103,6 +110,7 @@ class VectorNoise:
             law = GaussianNoise(
                 mean, pt.linalg.cholesky(self.function(scope)), templates, None, True
             )
+        law = law._replace(anchor=(scope["data_values"], vague) if templates is not None else None)
         if self.count and templates is None:
             return StudentNoise(law, self.count)
         return law if self.kind == "err" and templates is None else Joint(law)

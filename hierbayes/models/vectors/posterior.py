@@ -40,7 +40,10 @@ class VectorPosterior(Part):
         if self.simulations:
             notes.append(f"The covariance, from {self.simulations} simulations, is marginalised.")
         for i, name in enumerate(self._linear(model)):
-            mean, sd = scope.array("linear_mean")[i], scope.array("linear_sd")[i]
+            mean, sd = (
+                scope.array("linear_mean")[i],
+                np.linalg.norm(scope.array("linear_root")[:, i]),
+            )
             notes.append(f"{name} is integrated out, with the prior Normal({mean:.6g}, {sd:.6g}).")
         return notes
 
@@ -67,9 +70,8 @@ class VectorPosterior(Part):
             return {"true_data": ((self.row_dim,), draws.evaluate([law.mean])[0])}
 
         def make(noise: Any) -> list[Any]:
-            best, root = law.amplitudes(law.whiten(scope["data_values"] - law.mean))
-            z = best + noise("normal") @ pt.linalg.inv(root)
-            return [law.mean + z @ law.templates, scope["linear_mean"] + scope["linear_sd"] * z]
+            z = law.amplitudes_given(scope["data_values"], noise("normal"))
+            return [law.mean + z @ law.templates, scope["linear_mean"] + z @ scope["linear_root"]]
 
         mean, amplitudes = draws.simulate(make, len(names), rng)
         found: Labelled = {"true_data": ((self.row_dim,), mean)}

@@ -1,10 +1,11 @@
 """CPU time and error of the evidence, against nautilus, dynesty and PyMC's SMC.
 
 pip install nautilus-sampler dynesty
-python benchmarks/evidence.py
+python benchmarks/evidence.py [[PROBLEM/]SAMPLER ...]
 
-Each peer runs at its defaults, on a likelihood with the true values integrated out. Imports and
-compilation are left out for all. The error is the rms over the seeds.
+Each peer runs at its defaults, on a likelihood with the true values integrated out. On two peaks
+dynesty uses slices, because its default stalls. Imports, making the model and compilation are left
+out for all. The error is the rms over the seeds.
 """
 
 import timing  # noqa: F401, I001
@@ -79,7 +80,7 @@ PROBLEMS = {
 
 
 def runners(build, model, bounds, log_likelihood):
-    dim, kernel = bounds.shape[1], IMH(model=model)
+    dim, kernel, ours = bounds.shape[1], IMH(model=model), build()
 
     def prior(unit):
         return bounds[0] + unit * (bounds[1] - bounds[0])
@@ -98,16 +99,20 @@ def runners(build, model, bounds, log_likelihood):
 
     def by_dynesty(seed):
         sampler = dynesty.NestedSampler(
-            log_likelihood, prior, dim, rstate=np.random.default_rng(seed)
+            log_likelihood,
+            prior,
+            dim,
+            sample="rslice" if dim == 4 else "auto",
+            rstate=np.random.default_rng(seed),
         )
         sampler.run_nested(print_progress=False)
         return sampler.results.logz[-1]
 
     return {
-        "hierbayes": (lambda seed: hb.evidence(build(), seed=seed).log_z, 20),
-        "PyMC SMC": (smc, 6),
-        "dynesty": (by_dynesty, 3),
-        "nautilus": (by_nautilus, 2),
+        "hierbayes": (lambda seed: hb.evidence(ours, seed=seed).log_z, 20),
+        "PyMC SMC": (smc, 10),
+        "dynesty": (by_dynesty, 2),
+        "nautilus": (by_nautilus, 1),
     }
 
 
@@ -117,6 +122,8 @@ for problem, (build, *rest, exact) in PROBLEMS.items():
     print(f"{problem}: hierbayes's first call took {time.process_time() - start:.2f} s")
     exact = exact or hb.evidence(build(), error=0.0005, seed=99).log_z
     for name, (run, seeds) in runners(build, *rest).items():
+        if sys.argv[1:] and f"{problem}/{name}" not in sys.argv and name not in sys.argv:
+            continue
         if name == "PyMC SMC":
             run(99)
         found, seconds = [], []

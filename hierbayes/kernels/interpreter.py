@@ -92,6 +92,8 @@ def function_of(node: Apply) -> Callable[..., Any]:
         return np.dot
     if isinstance(getattr(op, "core_op", None), Dot):
         return _matmul
+    if type(getattr(op, "core_op", None)).__name__ == "SolveTriangular" and _shares_matrix(node):
+        return partial(_solve_triangular, node.op.core_op)
     if isinstance(op, AdvancedSubtensor) and _indexes_rows(node):
         return lambda value, index: value.take(index, axis=0)
     if isinstance(op, MakeVector):
@@ -108,6 +110,22 @@ def _matmul(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     if left.ndim == right.ndim == 3 and len(left) == 1 == right.shape[2]:
         return (right[..., 0] @ left[0].T)[..., None]
     return left @ right
+
+
+def _shares_matrix(node: Apply) -> bool:
+    return all(node.inputs[0].broadcastable[:-2]) and node.outputs[0].dtype == "float64"
+
+
+def _solve_triangular(op: Any, matrix: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Solve for a whole batch at once. A singular matrix gives NaN, as it does in PyTensor."""
+    from scipy.linalg.lapack import dtrtrs
+
+    moved = np.moveaxis(values, -op.b_ndim, 0)
+    options = {"lower": op.lower, "unitdiag": op.unit_diagonal}
+    solved, failed = dtrtrs(
+        matrix.reshape(matrix.shape[-2:]), moved.reshape(len(moved), -1), **options
+    )
+    return np.moveaxis(solved.reshape(moved.shape) * (np.nan if failed else 1), 0, -op.b_ndim)
 
 
 def _indexes_rows(node: Apply) -> bool:

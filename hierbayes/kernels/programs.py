@@ -27,7 +27,7 @@ from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.rewriting.basic import local_tensor_scalar_tensor
 from pytensor.tensor.rewriting.math import local_pow_specialize
-from pytensor.tensor.special import LogSumExp
+from pytensor.tensor.special import LogAddExp, LogSumExp
 from pytensor.xtensor.type import XTensorType
 
 from hierbayes.kernels.fusion import fuse_row_sums
@@ -270,6 +270,16 @@ def _vectorize_log_sum_exp(op: LogSumExp, node: Apply, batch: Variable) -> list[
     """PyTensor would otherwise loop over the batch."""
     added = batch.ndim - node.inputs[0].ndim
     return [pt.logsumexp(batch, axis=tuple(axis + added for axis in op.axis))]
+
+
+@_vectorize_node.register(LogAddExp)
+def _vectorize_log_add_exp(op: LogAddExp, node: Apply, *batches: Variable) -> list[Variable]:
+    """The same for this one, whose terms must still broadcast as they did without a batch."""
+    aligned = []
+    for old, new in zip(node.inputs, batches, strict=True):
+        lead = new.ndim - old.ndim
+        aligned.append(pt.expand_dims(new, [*range(lead, lead + node.outputs[0].ndim - old.ndim)]))
+    return [pt.logaddexp(*aligned)]
 
 
 def _loops_in_python(node: Apply) -> bool:

@@ -12,10 +12,11 @@ import pytensor.tensor as pt
 from cachetools import LRUCache
 from pymc.distributions.censored import CensoredRV
 from pymc.distributions.custom import CustomDistRV, CustomSymbolicDistRV
+from pymc.distributions.transforms import Interval
 from pymc.initial_point import make_initial_point_expression
 from pymc.logprob.abstract import MeasurableOp
 from pymc.logprob.basic import transformed_conditional_logp
-from pymc.logprob.transforms import Transform
+from pymc.logprob.transforms import IntervalTransform, Transform
 from pymc.logprob.utils import replace_rvs_by_values
 from pymc.pytensorf import find_rng_nodes
 from pytensor.gradient import disconnected_grad
@@ -47,6 +48,11 @@ def structure_of(model: pm.Model, transforms: Transforms) -> tuple["Structure", 
         key.append(type(transform))
         if is_dataclass(transform):
             key.append(repr(transform))
+        elif type(transform) in (IntervalTransform, Interval):
+            # Its bounds are all that matter, and are far quicker to get than its graph.
+            ends = transform.args_fn(*rv.owner.inputs)
+            key.append(tuple(end is None for end in ends))
+            graphs += [as_tensor(end) for end in ends if end is not None]
         elif transform is not None and vars(transform):
             graphs.append(transform.backward(model.rvs_to_values[rv], *rv.owner.inputs))
         key.append(start if start is None or isinstance(start, str) else "value")

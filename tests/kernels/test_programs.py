@@ -155,3 +155,19 @@ def test_signatures_ignore_data_but_not_constants_or_wiring():
     assert key([1.0, 2.0]) == key([3.0, 4.0, 5.0])
     assert key([1.0]) != key([1.0], constant=3.0)
     assert key([1.0]) != key([1.0], flip=True)
+
+
+def test_batches_of_sums_of_exponentials_and_of_solves_match_single_points():
+    x, rng = pt.dvector(shape=(3,)), np.random.default_rng(0)
+    root, points = np.tril(rng.random((3, 3))) + np.eye(3), rng.normal(size=(5, 3))
+    outputs = [
+        pt.logaddexp(x[0], pt.outer(x, x), x),
+        pt.linalg.solve_triangular(root, x, lower=True),
+        pt.linalg.solve_triangular(root.T, pt.outer(x, x[:2]), lower=False),
+    ]
+    for output, found in zip(
+        outputs, program([x], outputs, [], batched=True).bind([])(points), strict=True
+    ):
+        np.testing.assert_allclose(
+            found, [output.eval({x: p}, mode="FAST_COMPILE") for p in points]
+        )

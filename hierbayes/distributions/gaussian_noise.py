@@ -104,33 +104,14 @@ class GaussianNoise(NamedTuple):
 
 
 class Joint(NamedTuple):
-    """`GaussianNoise` whose rows are correlated, so that only their whole density has a meaning."""
+    """`GaussianNoise` whose rows are correlated, so that only their whole density has a meaning.
 
-    gaussian: GaussianNoise
-
-    @property
-    def is_joint(self) -> bool:
-        return True
-
-    @property
-    def length(self) -> Variable:
-        return self.gaussian.length
-
-    def logp(self, value: Variable) -> Variable:
-        return self.gaussian.logp(value).sum()
-
-    def draw(self, noise: Noise) -> Variable:
-        return self.gaussian.draw(noise)
-
-
-class StudentNoise(NamedTuple):
-    """`GaussianNoise` whose covariance is only an estimate from this many simulations.
-
-    With the true one integrated out it is a multivariate t (Sellentin & Heavens 2016).
+    With a number of ``simulations``, the covariance is only an estimate from them. The true one is
+    integrated out, which gives a multivariate t (Sellentin & Heavens 2016).
     """
 
     gaussian: GaussianNoise
-    simulations: int
+    simulations: int = 0
 
     @property
     def is_joint(self) -> bool:
@@ -141,11 +122,15 @@ class StudentNoise(NamedTuple):
         return self.gaussian.length
 
     def logp(self, value: Variable) -> Variable:
+        if not self.simulations:
+            return self.gaussian.logp(value).sum()
         n, rows = np.float64(self.simulations), self.length
         chi2 = pt.square(self.gaussian.whiten(value - self.gaussian.mean)).sum()
         norm = pt.gammaln(n / 2) - pt.gammaln((n - rows) / 2) - rows / 2 * np.log((n - 1) / 2)
         return norm + self.gaussian.log_scales.sum() - n / 2 * pt.log1p(chi2 / (n - 1))
 
     def draw(self, noise: Noise) -> Variable:
+        if not self.simulations:
+            return self.gaussian.draw(noise)
         chi2 = pt.square(noise("normal", rows=self.simulations - self.length)).sum()
         return self.gaussian._replace(precision=chi2 / (self.simulations - 1)).draw(noise)

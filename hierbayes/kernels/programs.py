@@ -17,7 +17,7 @@ from pytensor.compile import SharedVariable
 from pytensor.compile.mode import NUMBA, Mode
 from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.fg import FunctionGraph
-from pytensor.graph.replace import _vectorize_node, clone_replace, vectorize_graph
+from pytensor.graph.replace import clone_replace, vectorize_graph
 from pytensor.graph.rewriting.basic import in2out
 from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import ancestors, graph_inputs, toposort
@@ -27,9 +27,9 @@ from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.rewriting.basic import local_tensor_scalar_tensor
 from pytensor.tensor.rewriting.math import local_pow_specialize
-from pytensor.tensor.special import LogAddExp, LogSumExp
 from pytensor.xtensor.type import XTensorType
 
+import hierbayes.kernels.batch_rules  # noqa: F401
 from hierbayes.kernels.fusion import fuse_row_sums
 from hierbayes.kernels.interpreter import Interpreter
 from hierbayes.kernels.signature import calls_python, signature
@@ -263,23 +263,6 @@ def _single(inputs: list[Variable], outputs: list[Variable], fixed: list[Variabl
     with pytensor.config.change_flags(numba__fastmath=False):
         compiled = pytensor.function([*inputs, *fixed], outputs, mode, on_unused_input="ignore")
     return compiled.vm.jit_fn
-
-
-@_vectorize_node.register(LogSumExp)
-def _vectorize_log_sum_exp(op: LogSumExp, node: Apply, batch: Variable) -> list[Variable]:
-    """PyTensor would otherwise loop over the batch."""
-    added = batch.ndim - node.inputs[0].ndim
-    return [pt.logsumexp(batch, axis=tuple(axis + added for axis in op.axis))]
-
-
-@_vectorize_node.register(LogAddExp)
-def _vectorize_log_add_exp(op: LogAddExp, node: Apply, *batches: Variable) -> list[Variable]:
-    """The same for this one, whose terms must still broadcast as they did without a batch."""
-    aligned = []
-    for old, new in zip(node.inputs, batches, strict=True):
-        lead = new.ndim - old.ndim
-        aligned.append(pt.expand_dims(new, [*range(lead, lead + node.outputs[0].ndim - old.ndim)]))
-    return [pt.logaddexp(*aligned)]
 
 
 def _loops_in_python(node: Apply) -> bool:

@@ -162,6 +162,7 @@ def test_batches_of_sums_of_exponentials_and_of_solves_match_single_points():
     root, points = np.tril(rng.random((3, 3))) + np.eye(3), rng.normal(size=(5, 3))
     outputs = [
         pt.logaddexp(x[0], pt.outer(x, x), x),
+        pt.special.xlogy(np.arange(3.0), x[0] ** 2) + pt.special.xlog1py(x, 2.0),
         pt.linalg.solve_triangular(root, x, lower=True),
         pt.linalg.solve_triangular(root.T, pt.outer(x, x[:2]), lower=False),
     ]

@@ -10,7 +10,7 @@ import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
 from hierbayes.data.columns import as_column, plain, refuse_rows
-from hierbayes.distributions.gaussian_noise import GaussianNoise, Joint, StudentNoise
+from hierbayes.distributions.gaussian_noise import GaussianNoise, Joint
 from hierbayes.models.drafts import Draft
 from hierbayes.models.priors import POSITIVE, Parameter
 from hierbayes.models.vector_functions import VectorFunction, is_function
@@ -112,5 +112,5 @@ class VectorNoise:
             )
         law = law._replace(anchor=(scope["data_values"], vague) if templates is not None else None)
         if self.count and templates is None:
-            return StudentNoise(law, self.count)
+            return Joint(law, self.count)
         return law if self.kind == "err" and templates is None else Joint(law)

@@ -85,7 +85,9 @@ def calibrate(
     if not np.ptp(Target(model).prior_draws(8, np.random.default_rng(0)), axis=0).any():
         raise ValueError("The prior cannot be drawn from. Give each CustomDist a random= or dist=.")
     identity = (
-        f"{identities.of_model(model)} {identities.of_function(simulate)}" if checkpoint else ""
+        f"{identities.of_model(model)} {identities.of_function((simulate, method))}"
+        if checkpoint
+        else ""
     )
     batch = Batch("Calibrating", job, replicates, seed, identity)
     records = [
@@ -190,6 +192,11 @@ def _ranks(
 ) -> dict[str, float]:
     """Rank each variable's elements, and the log likelihood, which shows data that were ignored."""
     hidden = {name for part in likelihoods(model).values() for name in part.stand_for_data}
+    # A Deterministic may read the data, which have changed since the truth was drawn.
+    if model.deterministics and not hidden and all(rv.name in truth for rv in model.free_RVs):
+        target = Target(model, compiled=False)
+        point = target.vectors({name: np.asarray(truth[name])[None] for name in target.rvs})
+        truth = truth | {name: v[0] for name, v in target.variables(point, derived=True).items()}
     size = len(next(iter(draws.values())))
     chosen = np.arange(count := min(size, _RANKED_DRAWS)) * size // count
     both = {

@@ -10,11 +10,10 @@ import pandas as pd
 import pymc as pm
 import xarray as xr
 from pymc.backends.arviz import find_observations
-from pymc.distributions.censored import CensoredRV
 
 from hierbayes.checks.evidences import Evidence, evidence, refuse_meaningless
+from hierbayes.checks.same_data import data_of, difference
 from hierbayes.checks.terms import flattened, log_terms
-from hierbayes.distributions import likelihoods
 from hierbayes.distributions.typical import typical
 from hierbayes.sampling import ConvergenceError, sample
 from hierbayes.sampling.pairing import as_draws, thinned
@@ -64,11 +63,13 @@ def compare(
     if not isinstance(models, Mapping) or len(models) < 2:
         raise ValueError("Give a dict of at least two models by name.")
     pairs = {name: _model_and_fit(name, given) for name, given in models.items()}
-    (first, (reference, _)), *others = pairs.items()
-    for name, (model, _) in others:
-        if difference := _difference(reference, model):
+    now = {name: data_of(model) for name, (model, _) in pairs.items()}
+    data = {n: given.data if isinstance(given, Evidence) else now[n] for n, given in models.items()}
+    first, *others = data
+    for name in others:
+        if what := difference(data[first], data[name]):
             raise ValueError(
-                f"{first!r} and {name!r} are models of different data: their {difference} differ. "
+                f"{first!r} and {name!r} are models of different data: their {what} differ. "
                 "Their evidences cannot be compared."
             )
     for model, _ in pairs.values():
@@ -84,6 +85,8 @@ def compare(
     table["bayes_factor"] = np.exp(table["log_bayes_factor"])
     table["probability"] = softmax(table["log_z"].to_numpy())
 
+    # A model may have been given other data since its evidence was found.
+    loo = loo and not any(difference(data[name], now[name]) for name in data)
     if loo and len(counts := {_rows(model) for model, _ in pairs.values()}) == 1 and min(counts):
         scores = [_loo(*pair, int(rng.integers(2**32)), executor) for pair in pairs.values()]
         table[["elpd_loo", "loo_se"]] = scores
@@ -96,36 +99,6 @@ def _model_and_fit(name: str, given: Any) -> tuple[pm.Model, xr.DataTree | None]
     if not isinstance(model, pm.model.core.BaseModel):
         raise TypeError(f"{name!r}: expected a model, (model, fit) or an Evidence.")
     return model.root, fit
-
-
-def _difference(first: pm.Model, second: pm.Model) -> str:
-    """Return what differs about the data. Their order, and the variables' names, do not matter."""
-    ours, theirs = _data_of(first), _data_of(second)
-    for key in {**ours, **theirs}:
-        pair = [
-            np.sort(np.concatenate([[], *side.get(key, [])], axis=None)) for side in (ours, theirs)
-        ]
-        # A chance of detection is an integral, on a grid that follows the model.
-        tolerance = 0.02 if key == "chances of detection" else 1e-9
-        if pair[0].shape != pair[1].shape or not np.allclose(
-            pair[0], pair[1], tolerance, 0, equal_nan=True
-        ):
-            return key
-    return ""
-
-
-def _data_of(model: pm.Model) -> dict[str, list[np.ndarray]]:
-    observed = find_observations(model)
-    found = {"modelled values": list(observed.values())}
-    for rv in model.observed_RVs:
-        if isinstance(rv.owner.op, CensoredRV):
-            values, (low, high) = observed[rv.name], map(typical, rv.owner.inputs[-2:])
-            found.setdefault("upper limits", []).append(values[values <= low])
-            found.setdefault("lower limits", []).append(values[values >= high])
-    for part in likelihoods(model).values():
-        for key, values in part.conditions(model):
-            found.setdefault(key, []).append(values)
-    return found
 
 
 def _rows(model: pm.Model) -> int:

@@ -10,6 +10,7 @@ import xarray as xr
 
 from hierbayes.checks.integrals import Density, Integral, by_bridge, by_importance, proposal_from
 from hierbayes.checks.normalising import doubtful_prior, improper_priors, scaled_priors
+from hierbayes.checks.same_data import Data, data_of
 from hierbayes.checks.symmetry import folded
 from hierbayes.checks.tempering import by_tempering
 from hierbayes.checks.terms import flattened
@@ -47,6 +48,7 @@ class Evidence:
     method: str
     seed: int
     model: pm.Model = field(repr=False, compare=False)
+    data: Data = field(repr=False, compare=False)
 
 
 def evidence(
@@ -107,7 +109,7 @@ def evidence(
                 raise ValueError(f"The prior of {names} seems to be improper.") from failure
             found = Integral(found.log - mass.log, np.hypot(found.error, mass.error), found.method)
     total = found.log + offset[0], np.hypot(found.error, offset[1])
-    return Evidence(float(total[0]), float(total[1]), found.method, seed, model)
+    return Evidence(float(total[0]), float(total[1]), found.method, seed, model, data_of(model))
 
 
 def refuse_meaningless(model: pm.Model) -> None:

@@ -1,10 +1,13 @@
 """Whether a model's prior has a normalisation, and which part of it PyMC may have left out."""
 
+import operator
+
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.custom import CustomDistRV, CustomSymbolicDistRV
 from pymc.distributions.transforms import _default_transform
+from pymc.logprob.transforms import IntervalTransform
 from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors
 
@@ -64,6 +67,9 @@ def _is_doubtful(rv: Variable, model: pm.Model) -> bool:
     op, transform = rv.owner.op, model.rvs_to_transforms[rv]
     if isinstance(op, CustomDistRV | CustomSymbolicDistRV) or is_foreign(op):
         return True
-    is_usual = type(transform) is type(_default_transform(op, rv))
+    is_usual = type(transform) is type(usual := _default_transform(op, rv))
+    if is_usual and isinstance(transform, IntervalTransform):
+        ends = (own.args_fn(*rv.owner.inputs) for own in (transform, usual))
+        is_usual = all(map(operator.is_, *ends))
     is_whole = is_usual or isinstance(transform, Standardised | Whitened | None)
     return not is_whole or any(word in type(op).__name__ for word in _UNNORMALISED)

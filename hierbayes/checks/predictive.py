@@ -7,10 +7,12 @@ import pandas as pd
 import pymc as pm
 import xarray as xr
 from pymc.backends.arviz import find_observations
+from pytensor.graph.traversal import ancestors
 
 from hierbayes.checks.terms import data_simulator
 from hierbayes.distributions import likelihoods
 from hierbayes.distributions.protocol import fields
+from hierbayes.distributions.typical import is_random
 from hierbayes.sampling.pairing import as_draws, thinned
 
 _REPLICAS, _FEWEST, _MOST_NUMBERS = 400, 200, 2 * 10**7
@@ -22,6 +24,8 @@ def predictive_obstacle(model: pm.Model) -> str:
     """Return why the model cannot be checked against its own simulations, or an empty string."""
     if not model.observed_RVs:
         return "the model has no observed variable to simulate"
+    if model.potentials:
+        return f"simulations would ignore the Potential {model.potentials[0].name}"
     if fields(model):
         return "sample has tested the sky's residuals instead"
     if sum(map(np.size, find_observations(model).values())) * _FEWEST > _MOST_NUMBERS:
@@ -53,7 +57,7 @@ def predictive_check(model: pm.Model, fit: xr.DataTree, *, seed: int | None = No
     replicas = [simulate({name: draws[name][i] for name in free}, rng) for i in range(draws.size)]
 
     features: dict[str, tuple[Any, np.ndarray]] = {}
-    for rv in draws.model.observed_RVs:
+    for rv in (rv for rv in draws.model.observed_RVs if np.size(observed[rv.name])):
         new, blank = np.array([replica[rv.name] for replica in replicas]), rv.type()
         real = np.broadcast_to(np.asarray(observed[rv.name], rv.dtype), new.shape)
         labels = [*(model.coords.get((model.named_vars_to_dims.get(rv.name) or [0])[-1]) or ())]
@@ -64,6 +68,10 @@ def predictive_check(model: pm.Model, fit: xr.DataTree, *, seed: int | None = No
             for word, f in _FEATURES.items():
                 features[f"{word} of {name}"] = f(pair[0][0]), f(pair[1], axis=1)
         misfit = -pm.logp(rv, blank, warn_rvs=False).ravel()
+        # It must depend on nothing random but the parameters: not on other data, for one.
+        sources = ancestors([misfit], blockers=draws.model.free_RVs)
+        if any(is_random(v) and v not in draws.model.free_RVs for v in sources):
+            continue
         pair = [draws.evaluate([misfit], {blank: values})[0] for values in (real, new)]
         features[f"misfit of {rv.name}"] = pair[0].sum(axis=1), pair[1].sum(axis=1)
         if pair[0].shape[1] > 1:

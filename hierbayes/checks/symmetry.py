@@ -7,6 +7,7 @@ import numpy as np
 import pymc as pm
 from pymc.distributions import transforms
 
+from hierbayes.checks.terms import log_terms
 from hierbayes.distributions.affine import Standardised
 from hierbayes.sampling.dispersal import disperse
 from hierbayes.sampling.surgery import with_replaced
@@ -26,14 +27,18 @@ def folded(target: Target, rng: np.random.Generator) -> tuple[pm.Model, float]:
     lengths = [k for k in by_length if 1 < k <= _MOST_COMPONENTS]
     if not lengths or target.discrete:
         return target.model, 0.0
-    points, logp, _ = disperse(target, 32, rng)
-    values = target.variables(points)
+    values = target.variables(disperse(target, 32, rng)[0])
+    # Each term by itself, or a huge likelihood would hide a lopsided prior in its rounding.
+    sources = [*target.model.basic_RVs, *target.model.potentials]
+    terms = log_terms(target.model, sources, values)
 
     def is_symmetric(names: tuple[str, ...], length: int) -> bool:
         """A swap and a rotation generate every permutation."""
         for order in ([1, 0, *range(2, length)], np.roll(range(length), 1)):
-            moved = target.logps(target.vectors(values | {n: values[n][:, order] for n in names}))
-            if not np.allclose(moved, logp, rtol=1e-9, atol=1e-6):
+            moved = log_terms(
+                target.model, sources, values | {n: values[n][:, order] for n in names}
+            )
+            if not np.allclose(moved, terms, rtol=1e-11, atol=1e-9, equal_nan=True):
                 return False
         return True
 

@@ -124,10 +124,9 @@ def reweight(model: pm.Model, fit: xr.DataTree, priors: Mapping[str, Any]) -> We
         new, old = draws.evaluate(pair, {value: values})
         logs += new - old
         # Weights cannot show mass where there are no draws, so look just beyond them.
-        for step in (
-            (-0.5, 0.5) if values.dtype.kind == "f" and not prior.owner.op.ndim_supp else ()
-        ):
-            new, old = draws.evaluate(pair, {value: values + step * values.std(axis=0)})
+        reach = 0.5 * values.std(axis=0) if values.dtype.kind == "f" else 1
+        for step in () if prior.owner.op.ndim_supp else (-reach, reach):
+            new, old = draws.evaluate(pair, {value: values + step})
             if np.mean((new > -np.inf) & ~(old > -np.inf)) > 1e-3:
                 raise ValueError(
                     f"priors[{name!r}]: it allows values beyond a bound of the old prior, which "

@@ -1,16 +1,44 @@
 """The checks of a fit's priors and predictions, in plain words."""
 
+from timeit import repeat
+
 import pymc as pm
 import xarray as xr
 
 from hierbayes.checks import predictive_check, prior_sensitivity
 from hierbayes.checks.predictive import predictive_obstacle
+from hierbayes.checks.terms import flattened, log_likelihood
+from hierbayes.sampling.outlines import outline
+from hierbayes.sampling.pairing import as_draws, thinned
 
 # Rare enough that a dozen features of a right model seldom give a false alarm.
 _RARE = 0.005
+_SLOW = 0.003
 
 
-def prior_findings(model: pm.Model, fit: xr.DataTree) -> list[str]:
+def findings(model: pm.Model, fit: xr.DataTree) -> list[str]:
+    """Return both checks' sentences. A check that cannot be run must not cost the whole report."""
+    found = []
+    for name, check in {"predictive_check": _predictive, "prior_sensitivity": _prior}.items():
+        try:
+            too_slow = [f"The model is slow, so this page leaves out hb.checks.{name}."]
+            found += too_slow if _seconds_a_draw(model, fit) > _SLOW else check(model, fit)
+        except Exception as error:
+            found.append(f"hb.checks.{name} cannot be run on this model and fit: {error}")
+    return found
+
+
+def _seconds_a_draw(model: pm.Model, fit: xr.DataTree) -> float:
+    posterior = thinned(model, fit, 2)
+    model = outline(as_draws(model, thinned(model, fit, 100)).model)
+    draws = flattened({str(name): values.values for name, values in posterior.items()})
+    if any(rv.name not in draws for rv in model.free_RVs):
+        return 0.0
+    seconds = min(repeat(lambda: log_likelihood(model, draws), number=1, repeat=3))
+    return seconds / posterior.sizes["chain"] / posterior.sizes["draw"]
+
+
+def _prior(model: pm.Model, fit: xr.DataTree) -> list[str]:
     """Say which parameters depend on the priors."""
     table = prior_sensitivity(model, fit)
     found = [
@@ -23,14 +51,11 @@ def prior_findings(model: pm.Model, fit: xr.DataTree) -> list[str]:
     )
 
 
-def predictive_findings(model: pm.Model, fit: xr.DataTree) -> list[str]:
+def _predictive(model: pm.Model, fit: xr.DataTree) -> list[str]:
     """Say in what ways the data are unlike those that the fit simulates."""
     if obstacle := predictive_obstacle(model):
         return [f"The data were not compared with simulations, because {obstacle}."]
-    try:
-        table = predictive_check(model, fit, seed=0)
-    except NotImplementedError:
-        return ["The data were not compared with simulations, because they cannot be drawn."]
+    table = predictive_check(model, fit, seed=0)
     found = [
         f"The {name} is {row['data']:.4g}, which is {'higher' if row['p'] < 0.5 else 'lower'} than "
         f"in nearly all data simulated from the fit, where it is about {row['simulated']:.4g}."

@@ -12,7 +12,7 @@ import xarray as xr
 
 from hierbayes.data.files import PathLike, replacing
 from hierbayes.distributions import likelihoods
-from hierbayes.results.findings import predictive_findings, prior_findings
+from hierbayes.results.findings import findings
 from hierbayes.results.plots import (
     plot_autocorrelation,
     plot_corner,
@@ -57,9 +57,7 @@ def report(model: pm.Model, fit: xr.DataTree, path: PathLike) -> Path:
         min_ess=MIN_ESS,
         table=rounded(table),
         unlisted=[name for name in variables if name not in listed],
-        findings=[]
-        if problems
-        else [*predictive_findings(model, fit), *prior_findings(model, fit)],
+        findings=[] if problems else findings(model, fit),
         priors=describe_priors(model),
         notes=[
             f"{name}: " * bool(name) + note

@@ -28,7 +28,6 @@ _NEIGHBOURS = 400
 _LARGEST_DENSE = 30
 # A trajectory lasts this many of their sds.
 _DURATION = 2.4
-_FIRST_DRAWS = 500
 _WORTH_THREADS = 3000
 
 
@@ -143,4 +142,5 @@ class FieldSetup(Setup):
         for chain in chains:
             chain.store_only(self.stored)
             chain.parallel = self.whole.dim > _WORTH_THREADS
-        return Attempt(method, why, chains, 16_000, first=_FIRST_DRAWS)
+        # The more variables there are, the longer it takes for the worst R-hat to pass.
+        return Attempt(method, why, chains, 16_000, first=300 if self.target.dim < 10 else 500)

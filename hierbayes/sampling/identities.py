@@ -1,13 +1,15 @@
 """Text that changes when a model, a function or an array does, and is the same in every process."""
 
 import inspect
-import re
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from hashlib import sha256
+from numbers import Number
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 from pymc.backends.arviz import find_constants, find_observations
 
@@ -17,23 +19,44 @@ from hierbayes.sampling.target import Target
 
 
 def of_array(values: Any) -> str:
-    """Single precision hides the rounding that differs between machines."""
-    mantissas, exponents = np.frexp(np.asarray(values, float))
-    return sha256(mantissas.astype(np.float32).tobytes() + exponents.tobytes()).hexdigest()
+    """Return a hash of its shape and numbers."""
+    return f"{np.shape(values)} {sha256(np.asarray(values, float).tobytes()).hexdigest()}"
 
 
-def of_function(function: Callable[..., Any] | None) -> str:
-    """Return its source, which does not show the values that it reads from elsewhere."""
-    with suppress(OSError, TypeError):
-        return inspect.getsource(function)  # type: ignore[arg-type]
-    return getattr(function, "__qualname__", type(function).__name__)
+def of_function(function: Any, depth: int = 3) -> str:
+    """Return its source, and the numbers, arrays and functions that it holds or reads by name."""
+    if isinstance(function, np.ndarray | pd.Series | pd.DataFrame):
+        with suppress(TypeError, ValueError):
+            return of_array(function)
+    if isinstance(function, Number | str | None):
+        return repr(function)
+    text, held = getattr(function, "__qualname__", type(function).__name__), []
+    if isinstance(function, partial):
+        held = [function.func, *function.args, *function.keywords.items()]
+    elif isinstance(function, tuple | list | dict):
+        held = list(function.items() if isinstance(function, dict) else function)
+    elif inspect.ismethod(function):
+        held = [function.__func__, function.__self__]
+    elif inspect.isfunction(function):
+        with suppress(OSError):
+            text = inspect.getsource(function)
+        read = inspect.getclosurevars(function)
+        held = [*read.nonlocals.values(), *read.globals.values(), *(function.__defaults__ or ())]
+    elif not inspect.ismodule(function) and not inspect.isclass(function):
+        held = [
+            *getattr(function, "__dict__", {}).values(),
+            *[type(function).__call__] * callable(function),
+        ]
+    is_plain = isinstance(function, tuple | partial)
+    return f"{text} {[of_function(value, depth - (not is_plain)) for value in held if depth]}"
 
 
 def of_model(model: pm.Model) -> str:
     """Return its variables, its data, and its density at a few points, which shows its priors."""
     logp = disperse(Target(outline(model), compiled=False), 32, np.random.default_rng(0))[1]
-    arrays = {**find_observations(model), **find_constants(model)}
-    data = [of_array(values) for values in arrays.values() if np.ndim(values) < 2]
+    # A matrix may be a factorisation, whose rounding differs between machines.
+    columns = (values for values in find_constants(model).values() if np.ndim(values) < 2)
+    data = [of_array(values) for values in (*find_observations(model).values(), *columns)]
     return f"{[*model.named_vars]} {data} {[f'{value:.6g}' for value in logp[:12]]}"
 
 
@@ -43,8 +66,7 @@ def of_items(build: Callable[[Any], pm.Model], items: list[Any], options: Any) -
     def one(item: Any) -> str:
         try:
             return of_model(build(item))
-        except ValueError as error:
-            return str(error)
+        except Exception as error:
+            return repr(error)
 
-    plain = {name: re.sub(r" at 0x\w+", "", repr(value)) for name, value in options.items()}
-    return f"{[*map(one, items)]} {sorted(plain.items())}"
+    return f"{[*map(one, items)]} {of_function(tuple(sorted(options.items())))}"

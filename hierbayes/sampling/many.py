@@ -74,9 +74,11 @@ def _fit(
     for i, rng in zip(piece, generators, strict=True):
         try:
             fits[str(i)] = sample(build(items[i]), seed=int(rng.integers(2**32)), **options)
-        except (ConvergenceError, ValueError) as error:
+        except Exception as error:
             fits[str(i)] = getattr(error, "fit", None) or xr.DataTree()
-            fits[str(i)].attrs["failure"] = str(error)
+            fits[str(i)].attrs["failure"] = (
+                str(error) if isinstance(error, ValueError | ConvergenceError) else repr(error)
+            )
     return xr.DataTree(children=fits)
 
 

@@ -81,6 +81,17 @@ def test_an_ordering_and_a_potential_shape_the_prior():
     assert hb.calibrate(model, simulate=simulate, replicates=80, seed=1).passed
 
 
+def test_a_deterministic_follows_new_data():
+    with pm.Model() as model:
+        mean = pm.Deterministic("mean", pm.Normal("slope") * pm.Data("x", np.ones(3)))
+        pm.Normal("y", mean, 0.1, observed=np.zeros(3))
+
+    def simulate(truth, rng):
+        return {"x": (x := rng.normal(size=3)), "y": rng.normal(truth["slope"] * x, 0.1)}
+
+    assert hb.calibrate(model, simulate=simulate, replicates=30, seed=1).passed
+
+
 def test_failed_fits_are_counted():
     def simulate(truth, rng):
         return {"y": rng.normal(truth["mean"], 1, 9) * (np.nan if rng.random() < 0.3 else 1)}

@@ -8,7 +8,9 @@ from known_evidences import PROBLEMS, integral
 from scipy import stats
 
 import hierbayes as hb
+from hierbayes.checks.symmetry import folded
 from hierbayes.models import Orthogonal
+from hierbayes.sampling.target import Target
 
 TABLE = hb.data.example()[:40]
 X, EXACT, Y = (
@@ -101,6 +103,9 @@ def test_units_and_row_order_change_only_the_jacobian(power, random):
         ),
         lambda: pm.Normal("a", 1, 1, transform=pm.distributions.transforms.log, initval=1),
         lambda: pm.CustomDist("a", logp=lambda value: -(value**4)),
+        lambda: pm.Uniform(
+            "a", 0, 9, default_transform=pm.distributions.transforms.Interval(2, 3), initval=2.5
+        ),
         lambda: pm.Dirichlet("a", [1, 2, 3.0]),
         lambda: pm.ZeroSumNormal("a", 2, shape=3),
         lambda: pm.Truncated("a", pm.Gamma.dist(2, 1), 1, 3),
@@ -153,6 +158,31 @@ def test_a_fit_is_reused_unless_it_is_of_other_priors(monkeypatch):
 def test_a_meaningless_evidence_is_refused(build, reason):
     with pytest.raises(ValueError, match=reason):
         hb.evidence(build())
+
+
+def test_a_lopsided_prior_is_not_hidden_by_sharp_data():
+    with pm.Model() as model:
+        means = pm.Normal("means", [8, 2], 3)
+        pm.NormalMixture("y", [0.5, 0.5], means, 1e-5, observed=np.repeat([3.0, 7.0], 500))
+    assert folded(Target(model), np.random.default_rng(0))[1] == 0
+
+
+def test_compare_sees_new_data_shuffled_pairs_and_truncation():
+    model = hb.regression(EXACT, Y, priors=LINE)
+    before = hb.evidence(model, seed=1)
+    pm.set_data({"measured": Y.values + 1}, model)
+    shuffled = hb.Measured(Y.values[::-1], Y.err)
+    with pm.Model() as whole:
+        pm.Normal("y", pm.Normal("mean"), observed=Y.values)
+    with pm.Model() as cut:
+        pm.TruncatedNormal("y", pm.Normal("mean"), lower=-9, observed=Y.values)
+    for what, pair in {
+        "modelled values": (before, model),
+        "pairings": [hb.regression(X, y, priors=LINE | POPULATION) for y in (Y, shuffled)],
+        "selections": (whole, cut),
+    }.items():
+        with pytest.raises(ValueError, match=f"their {what}"):
+            hb.compare(dict(zip("ab", pair, strict=True)))
 
 
 def test_compare_tabulates_evidence_and_loo():

@@ -6,6 +6,7 @@ from scipy.stats import chi2
 
 import hierbayes as hb
 from hierbayes.checks import predictive_check, prior_sensitivity
+from hierbayes.results.findings import findings
 
 TABLE = hb.data.example()
 X = hb.Measured(TABLE.x, TABLE.x_err)
@@ -30,6 +31,18 @@ def test_an_outlier_and_a_wrong_prior_are_put_in_words(tmp_path):
 def test_limits_are_not_simulated(tmp_path):
     y = hb.Measured(TABLE.y, TABLE.y_err, upper_limit=TABLE.y < 0)
     assert "do not say how to censor" in page(tmp_path, y)
+
+
+def test_censored_and_chained_observations_give_no_false_alarm():
+    rng = np.random.default_rng(0)
+    with pm.Model() as model:
+        mean, x = pm.Normal("mean", 0, 9), rng.normal(size=30)
+        pm.Censored("z", pm.Normal.dist(mean), lower=-1, observed=rng.normal(size=30).clip(-1))
+        pm.Normal("y", 2 * pm.Normal("x", mean, observed=x), 0.1, observed=rng.normal(2 * x, 0.1))
+    fit = hb.sample(model, seed=1)
+    assert "look like those simulated" in findings(model, fit)[0]
+    fit["posterior"] = fit.posterior.dataset.rename(mean="other")
+    assert "cannot be run on this model and fit" in findings(model, fit)[0]
 
 
 def test_sensitivity_is_arvizs_own():

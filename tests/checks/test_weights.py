@@ -56,6 +56,11 @@ def test_a_prior_beyond_the_draws_is_refused():
     )
 
 
+def test_a_discrete_prior_beyond_the_draws_is_refused():
+    with pytest.raises(ValueError, match="beyond a bound"):
+        reweight(*fitted(pm.DiscreteUniform.dist(-3, 1)), {"mean": pm.DiscreteUniform.dist(-3, 9)})
+
+
 @pytest.mark.parametrize("bounds", [(), (1e-4, 1e4)])
 def test_jeffreys_prior_gives_the_gamma_posterior(bounds):
     with pm.Model():

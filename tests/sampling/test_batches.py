@@ -4,6 +4,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 
 import numpy as np
 import pymc as pm
@@ -133,3 +134,22 @@ def test_saved_fits_and_ranks_come_back_whole_and_only_for_their_own_job(tmp_pat
     ):
         with pytest.raises(ValueError, match="another batch"):
             sample_many(BUILD, **other, checkpoint=fits)
+
+
+def scaled(row, rng, factor):
+    return row * factor
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda k: (partial(scaled, factor=k), [1.0]),
+        lambda k: (lambda row, rng: row * k, [1.0]),
+        lambda k: (SIMULATOR, [2459000 + k / 100]),
+    ],
+)
+def test_a_checkpoint_is_not_reused_when_a_setting_changes(make, tmp_path):
+    first = simulate_many(*make(1), checkpoint=tmp_path)
+    np.testing.assert_array_equal(simulate_many(*make(1), checkpoint=tmp_path), first)
+    with pytest.raises(ValueError, match="another batch"):
+        simulate_many(*make(2), checkpoint=tmp_path)

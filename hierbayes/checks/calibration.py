@@ -25,6 +25,7 @@ from hierbayes.sampling.labels import component_variables
 from hierbayes.sampling.run import chosen_method
 from hierbayes.sampling.running import Run
 from hierbayes.sampling.seeds import check_count
+from hierbayes.sampling.stand_ins import forgetting
 from hierbayes.sampling.surgery import with_replaced
 from hierbayes.sampling.target import Target
 
@@ -150,7 +151,8 @@ class Replicates:
             )
         run = Run(self.method, None, 4, None, None, None, rng, trusts_priors=True)
         try:
-            (*_, last), interrupted = run.with_stand_ins(model)
+            with forgetting(model):
+                (*_, last), interrupted = run.with_stand_ins(model)
         except ValueError as error:
             return {}, str(error)
         if interrupted:

@@ -15,6 +15,7 @@ from hierbayes.sampling import identities
 from hierbayes.sampling.batches import Batch
 from hierbayes.sampling.convergence import ConvergenceError, ConvergenceWarning
 from hierbayes.sampling.run import sample
+from hierbayes.sampling.stand_ins import forgetting
 
 
 def sample_many(
@@ -73,7 +74,8 @@ def _fit(
     fits = {}
     for i, rng in zip(piece, generators, strict=True):
         try:
-            fits[str(i)] = sample(build(items[i]), seed=int(rng.integers(2**32)), **options)
+            with forgetting(model := build(items[i])):
+                fits[str(i)] = sample(model, seed=int(rng.integers(2**32)), **options)
         except Exception as error:
             fits[str(i)] = getattr(error, "fit", None) or xr.DataTree()
             fits[str(i)].attrs["failure"] = (

@@ -1,6 +1,7 @@
 """Replace a model's slow functions by their stand-ins, and keep those right for its posterior."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
@@ -29,21 +30,31 @@ _FAR = 20.0
 _STRIDE, _ON_BOUND = 2.0, 30.0
 
 
-def calls_in(model: pm.Model) -> list[Variable]:
-    """Return the results of the Python functions in a model."""
-    found = ancestors([*model.basic_RVs, *model.potentials, *model.deterministics])
-    return [v for v in found if v.owner and hasattr(v.owner.op, "stand_in")]
+def _uses(model: pm.Model) -> dict[StandIn, list[Variable]]:
+    """Return each stand-in, with the results of its function in the model."""
+    uses: dict[StandIn, list[Variable]] = {}
+    for result in ancestors([*model.basic_RVs, *model.potentials, *model.deterministics]):
+        if stand_in := result.owner and getattr(result.owner.op, "stand_in", None):
+            uses.setdefault(stand_in, []).append(result)
+    return uses
+
+
+@contextmanager
+def forgetting(model: pm.Model) -> Iterator[None]:
+    """Undo any training afterwards, so that one fit of a batch does not depend on the last."""
+    states = {stand_in: vars(stand_in).copy() for stand_in in _uses(model)}
+    try:
+        yield
+    finally:
+        for stand_in, state in states.items():
+            vars(stand_in).update(state)
 
 
 class StandIns:
     """It moves them by Gauss-Newton steps with linear fits, and then raises their degree."""
 
     def __init__(self, model: pm.Model, rng: np.random.Generator) -> None:
-        self.model, self.rng = model, rng
-        self.uses: dict[StandIn, list[Variable]] = {}
-        for result in calls_in(model):
-            if result.owner.op.stand_in is not None:
-                self.uses.setdefault(result.owner.op.stand_in, []).append(result)
+        self.model, self.rng, self.uses = model, rng, _uses(model)
         self._best: tuple[np.ndarray, float] | None = None
         self._near_fits, self.are_exhausted = 0, False
         self._errors: list[float] = []

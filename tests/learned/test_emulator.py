@@ -142,6 +142,16 @@ def test_one_that_plain_python_would_hide_is_refused():
         hb.gaussian(T, mean=lambda **p: np.interp(T, T, slow(**p)), err=1, priors=PRIORS)
 
 
+def test_a_fit_in_a_batch_does_not_depend_on_the_one_before():
+    emulator = Emulator(pulse)
+
+    def build(rate):
+        return hb.gaussian(observed(0.02, rate), mean=emulator, err=0.02, priors=PRIORS)
+
+    fits = [hb.sampling.sample_many(build, [first, 0.7], seed=1)[1] for first in (0.7, 1.4)]
+    assert fits[0].posterior.equals(fits[1].posterior)
+
+
 def test_a_function_that_it_cannot_follow_is_an_error():
     rng = np.random.default_rng(0)
     noisy = Emulator(lambda level: np.full(3, float(level)) + rng.normal(0, 0.1, 3))

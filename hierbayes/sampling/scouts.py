@@ -31,7 +31,7 @@ def scouted_starts(scouts: list[SweepChain], count: int) -> np.ndarray:
         widths = recent.std(axis=1) + 1e-12 * np.abs(recent).mean(axis=(0, 1)) + 1e-300
         # A discrete value that never changes has no entropy, as a Gaussian of this width has none.
         discrete = target.index(target.discrete)
-        widths[:, discrete] = np.hypot(widths[:, discrete], (2 * np.pi * np.e) ** -0.5)
+        widths[:, discrete] = np.hypot(widths[:, discrete], (2 * np.pi * np.exp(1)) ** -0.5)
 
         log_mass = logp.mean(axis=1) + np.log(widths).sum(axis=1)
         error = logp.reshape(len(logp), _BATCHES, -1).mean(axis=2).std(axis=1) / _BATCHES**0.5

@@ -19,6 +19,9 @@ _HOMES = {
     "gaussian": "models",
     "jeffreys": "models",
     "latents": "results",
+    "learn_likelihood": "learned",
+    "learn_posterior": "learned",
+    "learn_prior": "learned",
     "load": "results",
     "population": "models",
     "predict": "results",
@@ -30,12 +33,13 @@ _HOMES = {
     "sky": "models",
     "summary": "results",
 }
-_PACKAGES = {*_HOMES.values(), "learned"}
+_PACKAGES = set(_HOMES.values())
 __all__ = list(_HOMES)
 
 if TYPE_CHECKING:
     from hierbayes.checks import calibrate, compare, evidence
     from hierbayes.data import Measured, read_table
+    from hierbayes.learned import learn_likelihood, learn_posterior, learn_prior
     from hierbayes.models import (
         Completeness,
         Threshold,

@@ -8,7 +8,7 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
-from hierbayes.checks.integrals import Density, Integral, by_bridge, by_importance, proposal_from
+from hierbayes.checks.integrals import Density, Integral, by_bridge, by_importance
 from hierbayes.checks.normalising import doubtful_prior, improper_priors, scaled_priors
 from hierbayes.checks.same_data import Data, data_of
 from hierbayes.checks.symmetry import folded
@@ -23,6 +23,7 @@ from hierbayes.sampling.executors import one_blas_thread
 from hierbayes.sampling.independent import fitted_proposal
 from hierbayes.sampling.pairing import converged_variables
 from hierbayes.sampling.peaks import holding
+from hierbayes.sampling.proposal import proposal_from
 from hierbayes.sampling.running import Run
 from hierbayes.sampling.seeds import chosen_seed
 from hierbayes.sampling.stand_ins import StandIns

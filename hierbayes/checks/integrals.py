@@ -6,10 +6,8 @@ import numpy as np
 
 from hierbayes.sampling.convergence import diagnose
 from hierbayes.sampling.independent import are_even
-from hierbayes.sampling.mixture import fit_to_draws
-from hierbayes.sampling.peaks import Peak
 from hierbayes.sampling.progress import progress
-from hierbayes.sampling.proposal import Proposal, efficiency
+from hierbayes.sampling.proposal import Proposal, efficiency, proposal_from
 from hierbayes.sampling.target import Target
 
 _BATCH, _MOST_DRAWS = 4000, 400_000
@@ -52,18 +50,6 @@ class Density:
         return points
 
 
-def proposal_from(draws: np.ndarray, rng: np.random.Generator) -> Proposal:
-    """Fit a proposal to draws, which are rows."""
-    centre, widths = draws.mean(axis=0), draws.std(axis=0)
-    peak = Peak(centre, np.nan, np.diag(widths), False)
-    return Proposal(peak, np.zeros(len(centre)), fit_to_draws(((draws - centre) / widths).T, rng))
-
-
-def _log_weights(proposal: Proposal, log_weights: np.ndarray) -> np.ndarray:
-    """A proposal's own weights leave out the volume of its frame."""
-    return log_weights + np.linalg.slogdet(proposal.peak.frame)[1]
-
-
 def by_importance(
     density: Any, proposal: Proposal, goal: float, rng: np.random.Generator
 ) -> Integral | None:
@@ -87,7 +73,7 @@ def by_importance(
         variance / len(log_weights)
     ):
         return None
-    log_mean = _log_weights(proposal, logsumexp(log_weights)) - np.log(len(log_weights))
+    log_mean = logsumexp(log_weights) - np.log(len(log_weights))
     return Integral(float(log_mean), float(np.sqrt(variance / len(log_weights))), "importance")
 
 
@@ -103,7 +89,7 @@ def by_bridge(density: Any, chains: np.ndarray, rng: np.random.Generator) -> Int
     training, held = np.split(density.spread(chains, rng), [chains.shape[1] // 3], axis=1)
     proposal, draws = proposal_from(np.vstack(training), rng), np.vstack(held)
     z = proposal.peak.whiten(draws).T
-    own = density.logps(draws) - proposal.mixture.logp(z)
+    own = density.logps(draws) - proposal.mixture.logp(z) + proposal.log_volume
     *_, fresh, fresh_z = proposal.draw(density, min(3 * len(draws), _MOST_DRAWS), rng)
     if not np.isfinite(own).all() or not np.isfinite(fresh).any():
         return None
@@ -131,7 +117,7 @@ def by_bridge(density: Any, chains: np.ndarray, rng: np.random.Generator) -> Int
     )
     if _disagree(z, given, len(held), fresh_z, taken):
         return None
-    return Integral(float(_log_weights(proposal, log_z)), float(np.sqrt(variance)), "bridge")
+    return Integral(float(log_z), float(np.sqrt(variance)), "bridge")
 
 
 def _disagree(

@@ -42,3 +42,25 @@ def draw_between(low: Any, high: Any, uniform: Variable) -> Variable:
         return sign * pt.minimum(pt.math.ndtri_exp(level), high)
     level = pt.minimum(pt.logaddexp(level, log_between(None, low)), 0.0)
     return sign * pt.clip(pt.math.ndtri_exp(level), low, high)
+
+
+def _quantile(log_below: Variable, log_above: Variable) -> Variable:
+    """Return the point with these masses on its two sides, from whichever is more exact."""
+    is_low = log_below < log_above
+    return pt.switch(is_low, 1.0, -1.0) * pt.math.ndtri_exp(pt.switch(is_low, log_below, log_above))
+
+
+def released(low: Variable, high: Variable, z: Variable) -> Variable:
+    """Map a normal that is held between bounds onto a free one, at the same quantile."""
+    below, above = log_between(low, z), log_between(z, high)
+    total = pt.logaddexp(below, above)
+    return _quantile(below - total, above - total)
+
+
+def confined(low: Variable, high: Variable, free: Variable) -> Variable:
+    """Undo `released`."""
+    total = log_between(low, high)
+    return _quantile(
+        pt.logaddexp(log_between(None, low), total + log_between(None, free)),
+        pt.logaddexp(log_between(high, None), total + log_between(free, None)),
+    )

@@ -214,6 +214,17 @@ def likelihoods(model: pm.Model) -> dict[str, Likelihood]:
     return {part.name: part for part in offers if part is not None}
 
 
+def faults(draws: Draws) -> list[str]:
+    """Return what a model's parts object to in its draws.
+
+    Any variable's Op may object too, through a method ``faults(rv, draws)``.
+    """
+    found = [fault for part in likelihoods(draws.model).values() for fault in part.faults(draws)]
+    for rv in draws.model.basic_RVs:
+        found += rv.owner.op.faults(rv, draws) if hasattr(rv.owner.op, "faults") else []
+    return found
+
+
 def fields(model: pm.Model) -> list[Field]:
     """Return the fields that are free variables of a model."""
     free = {rv.name for rv in model.free_RVs}

@@ -3,8 +3,11 @@
 from typing import Any
 
 import pytensor.tensor as pt
+from pytensor.gradient import DisconnectedGrad
 from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.replace import _vectorize_node
+from pytensor.tensor.basic import Split
+from pytensor.tensor.blockwise import vectorize_node_fallback
 from pytensor.tensor.special import LogAddExp, LogSumExp, XLog1PY, XLogY, logaddexp, xlog1py, xlogy
 
 
@@ -12,6 +15,18 @@ from pytensor.tensor.special import LogAddExp, LogSumExp, XLog1PY, XLogY, logadd
 def _vectorize_log_sum_exp(op: LogSumExp, node: Apply, batch: Variable) -> list[Variable]:
     added = batch.ndim - node.inputs[0].ndim
     return [pt.logsumexp(batch, axis=tuple(axis + added for axis in op.axis))]
+
+
+@_vectorize_node.register(DisconnectedGrad)
+def _vectorize_disconnected(op: DisconnectedGrad, node: Apply, batch: Variable) -> list[Variable]:
+    return [op(batch)]
+
+
+@_vectorize_node.register(Split)
+def _vectorize_split(op: Split, node: Apply, batch: Variable, sizes: Variable) -> Any:
+    if sizes.ndim > 1:
+        return vectorize_node_fallback(op, node, batch, sizes)
+    return Split(op.len_splits, op.axis + batch.ndim - node.inputs[0].ndim).make_node(batch, sizes)
 
 
 @_vectorize_node.register(LogAddExp | XLogY | XLog1PY)

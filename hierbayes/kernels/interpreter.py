@@ -17,12 +17,13 @@ from pytensor.scalar import Add, Cast, Composite, Identity, Mul, ScalarOp, Secon
 from pytensor.tensor import TensorType
 from pytensor.tensor.basic import MakeVector
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
-from pytensor.tensor.math import All, Dot, Sum
+from pytensor.tensor.math import All, Dot, Max, Sum
 from pytensor.tensor.random.op import RandomVariable
+from pytensor.tensor.shape import Reshape
 from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor, unflatten_index_variables
 from pytensor.tensor.utils import import_func_from_string
 
-_REDUCTIONS = {Sum: np.add.reduce, All: np.logical_and.reduce}
+_REDUCTIONS = {Sum: np.add.reduce, All: np.logical_and.reduce, Max: np.maximum.reduce}
 
 
 class Interpreter:
@@ -84,7 +85,9 @@ def function_of(node: Apply) -> Callable[..., Any]:
         if op.drop:
             return lambda value: np.squeeze(value, tuple(op.drop))[index]
         return lambda value: np.asarray(value)[index]
-    if type(op) in _REDUCTIONS and node.outputs[0].dtype == node.inputs[0].dtype != "float32":
+    if isinstance(op, DimShuffle) and not (op.drop or op.augment):
+        return lambda value: value.transpose(op.shuffle)
+    if type(op) in _REDUCTIONS and _keeps_dtype(node):
         return partial(_REDUCTIONS[type(op)], axis=node.op.axis)
     if getattr(node.op, "calls_python", False):
         return node.op.apply
@@ -96,11 +99,19 @@ def function_of(node: Apply) -> Callable[..., Any]:
         return partial(_solve_triangular, node.op.core_op)
     if isinstance(op, AdvancedSubtensor) and _indexes_rows(node):
         return lambda value, index: value.take(index, axis=0)
+    if isinstance(op, Reshape):
+        return lambda value, shape: np.asarray(value).reshape(shape)
     if isinstance(op, MakeVector):
         return lambda *values: np.array(values, op.dtype)
     if isinstance(op, Subtensor):
         return lambda value, *indices: value[unflatten_index_variables(indices, op.idx_list)]
     return _array_function(op, node) or _perform(node)
+
+
+def _keeps_dtype(node: Apply) -> bool:
+    """Whether a reduction starts, adds up and ends in one type."""
+    dtype = node.inputs[0].dtype
+    return dtype == node.outputs[0].dtype == (node.op.acc_dtype or dtype)
 
 
 def _matmul(left: np.ndarray, right: np.ndarray) -> np.ndarray:
@@ -151,6 +162,8 @@ def _array_function(op: Any, node: Apply) -> Callable[..., Any] | None:
     if isinstance(op, Add | Mul) and len(node.inputs) != 2:
         function = partial(_fold, function)
     if dtype == "float64" and all(v.type.dtype == dtype for v in node.inputs[-2:]):
+        return function
+    if dtype == "float32" and all(v.type.dtype == dtype for v in node.inputs):
         return function
     is_real = not any(v.type.dtype.startswith("complex") for v in node.inputs)
     if is_real and (dtype.startswith("float") or isinstance(op, Add | Mul)):

@@ -1,7 +1,6 @@
 """A fast, differentiable stand-in for a slow function."""
 
 import inspect
-import json
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -11,7 +10,7 @@ from cachetools import LRUCache
 from pytensor.graph.basic import Variable
 
 from hierbayes.data.columns import plain
-from hierbayes.data.files import PathLike, replacing
+from hierbayes.data.files import PathLike, read_arrays, write_arrays
 from hierbayes.distributions.typical import typical
 from hierbayes.kernels.calls import Layout, call, packed, unpacked
 from hierbayes.learned.polynomial import Polynomial, fit_polynomial
@@ -145,8 +144,7 @@ class Emulator:
         if self._polynomial is None:
             raise ValueError("This Emulator is not trained yet. hb.sample trains it.")
         about = {"format_version": FORMAT_VERSION, "layout": self._layout, "shape": self._shape}
-        with replacing(path, overwrite=overwrite) as partial, partial.open("wb") as file:
-            np.savez(file, about=json.dumps(about), **self._polynomial._asdict())
+        write_arrays(path, about, self._polynomial._asdict(), overwrite=overwrite)
 
     @classmethod
     def load(cls, path: PathLike, function: Callable[..., Any]) -> Self:
@@ -154,14 +152,9 @@ class Emulator:
 
         `sample` checks it against ``function`` as usual, so a stale file costs only time.
         """
-        with np.load(path, allow_pickle=False) as file:
-            if "about" not in file:
-                raise ValueError(f"{path} is not a saved Emulator.")
-            about = json.loads(file["about"].item())
-            if about["format_version"] > FORMAT_VERSION:
-                raise ValueError(f"{path} was saved by a newer hierbayes. Upgrade to read it.")
-            emulator = cls(function)
-            emulator._polynomial = Polynomial(*(file[name] for name in Polynomial._fields))
+        about, arrays = read_arrays(path, "Emulator", "layout", FORMAT_VERSION)
+        emulator = cls(function)
+        emulator._polynomial = Polynomial(*(arrays[name] for name in Polynomial._fields))
         emulator._layout = tuple((name, tuple(shape)) for name, shape in about["layout"])
         emulator._shape = tuple(about["shape"])
         return emulator

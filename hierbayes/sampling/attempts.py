@@ -8,7 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 import pymc as pm
 
-from hierbayes.distributions import Draws, likelihoods
+from hierbayes.distributions.protocol import Draws, faults
 from hierbayes.sampling.chains import Chain
 from hierbayes.sampling.convergence import Verdict
 from hierbayes.sampling.dispersal import disperse
@@ -162,7 +162,7 @@ class Setup:
 
     def model_faults(self, chains: list[Chain], draws: Draws) -> list[str]:
         """Return the faults that no way of sampling would cure."""
-        return [fault for part in likelihoods(self.model).values() for fault in part.faults(draws)]
+        return faults(draws)
 
     def peak_faults(self, chains: list[Chain]) -> list[str]:
         """Object if the chains do not all travel between the peaks that matter."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from hierbayes.sampling.attempts import Attempt, Setup
 from hierbayes.sampling.gibbs import Gibbs
 from hierbayes.sampling.hamiltonian import NUTS
-from hierbayes.sampling.independent import GOOD_EFFICIENCY, independent_attempt
+from hierbayes.sampling.independent import GOOD_EFFICIENCY, LEAST_FOR_PEAKS, independent_attempt
 from hierbayes.sampling.peaks import FEW_DIMENSIONS, FEW_WITHOUT_GRADIENTS
 
 # Beyond this dimension, even slight departures from a Gaussian add up to uneven weights.
@@ -34,8 +34,7 @@ class Auto:
             attempt.reason = (
                 f"{why}, which a fitted independent proposal covers with {score:.0%} efficiency."
             )
-            # With several peaks there is no other method to turn to.
-            if score >= (0.3 if setup.has_several_peaks else GOOD_EFFICIENCY):
+            if score >= (1.5 * LEAST_FOR_PEAKS if setup.has_several_peaks else GOOD_EFFICIENCY):
                 yield attempt
             why += ", which no fitted proposal covered well"
 

@@ -45,7 +45,8 @@ class Batch:
     ) -> list[xr.DataTree]:
         """Return the pieces' results, in order."""
         folder = None if checkpoint is None else Path(checkpoint)
-        self.seed = seed = self._open(folder) if folder else chosen_seed(self.seed)
+        identity = f"{self.label} {self.count} {self.identity}"
+        self.seed = seed = open_checkpoint(folder, identity, self.seed)
         size = -(-self.count // _MOST_PIECES)
         pieces = [range(i, min(i + size, self.count)) for i in range(0, self.count, size)]
         paths = {piece: folder / f"{piece.start}.nc" for piece in pieces} if folder else {}
@@ -60,27 +61,6 @@ class Batch:
                 done[piece] = result
                 tick(len(piece))
         return [done[piece] for piece in pieces]
-
-    def _open(self, folder: Path) -> int:
-        """Start a checkpoint, or make sure that it is this batch's. Return its seed."""
-        manifest = folder / "batch.json"
-        job = sha256(f"{self.label} {self.count} {self.identity}".encode()).hexdigest()
-        if not manifest.exists():
-            folder.mkdir(parents=True, exist_ok=True)
-            if any(folder.glob("*.nc")):
-                raise ValueError(f"checkpoint: {folder} holds other .nc files. Give a new folder.")
-            about = {"format_version": FORMAT_VERSION, "job": job, "seed": chosen_seed(self.seed)}
-            with replacing(manifest) as partial:
-                partial.write_text(json.dumps(about))
-        about = json.loads(manifest.read_text())
-        if about["format_version"] > FORMAT_VERSION:
-            raise ValueError(f"{folder} was saved by a newer hierbayes. Upgrade to read it.")
-        if about["job"] != job or self.seed not in (None, about["seed"]):
-            raise ValueError(
-                f"checkpoint: {folder} is of another batch: the job, its size or its seed differs. "
-                "Give a new folder."
-            )
-        return about["seed"]
 
     def _results(
         self, pieces: list[range], seed: int, executor: Executor | None
@@ -112,6 +92,29 @@ class Batch:
                 warnings.warn(message, stacklevel=4)
         for piece in left:
             yield piece, _run(self.job, piece, seed)
+
+
+def open_checkpoint(folder: Path | None, identity: str, seed: int | None) -> int:
+    """Start a checkpoint, or make sure that it is this job's. Return the seed to use."""
+    if folder is None:
+        return chosen_seed(seed)
+    manifest, job = folder / "batch.json", sha256(identity.encode()).hexdigest()
+    if not manifest.exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        if any(folder.glob("*.nc")):
+            raise ValueError(f"checkpoint: {folder} holds other .nc files. Give a new folder.")
+        about = {"format_version": FORMAT_VERSION, "job": job, "seed": chosen_seed(seed)}
+        with replacing(manifest) as partial:
+            partial.write_text(json.dumps(about))
+    about = json.loads(manifest.read_text())
+    if about["format_version"] > FORMAT_VERSION:
+        raise ValueError(f"{folder} was saved by a newer hierbayes. Upgrade to read it.")
+    if about["job"] != job or seed not in (None, about["seed"]):
+        raise ValueError(
+            f"checkpoint: {folder} is of another batch: the job, its size or its seed differs. "
+            "Give a new folder."
+        )
+    return about["seed"]
 
 
 def _run(job: Job, piece: range, seed: int) -> xr.DataTree:

@@ -3,6 +3,8 @@
 All proposals can then be evaluated in one batch, and nearly every one is a new effective draw.
 """
 
+from functools import partial
+
 import numpy as np
 from pymc.logprob.transforms import IntervalTransform
 
@@ -10,11 +12,13 @@ from hierbayes.sampling.attempts import Attempt, Setup
 from hierbayes.sampling.chains import Chain, Tick
 from hierbayes.sampling.climbing import newton
 from hierbayes.sampling.peaks import FEW_DIMENSIONS, Peak, holding
-from hierbayes.sampling.proposal import Proposal, efficiency, fit_proposal
+from hierbayes.sampling.proposal import Proposal, efficiency, fit_proposal, reshaped
 from hierbayes.sampling.target import CHEAP, Target
 
 LEAST_EFFICIENCY, GOOD_EFFICIENCY = 0.2, 0.6
-_BATCH = 4200
+# No other method moves between several peaks, so a rougher proposal is then worth its cost.
+LEAST_FOR_PEAKS = 0.08
+_BATCH, _WORTH_RESHAPING = 4200, 0.45
 
 
 def fitted_proposal(setup: Setup) -> tuple[Target, Proposal, float]:
@@ -30,6 +34,8 @@ def fitted_proposal(setup: Setup) -> tuple[Target, Proposal, float]:
         other, other_score = fit_proposal(straight[0], [straight[1]], setup.rng)
         if other_score > score:
             target, proposal, score = straight[0], other, other_score
+    if score < _WORTH_RESHAPING and setup.has_several_peaks and target.dim <= FEW_DIMENSIONS:
+        proposal, score = reshaped(target, proposal, setup.rng)
     return target, proposal, score
 
 
@@ -38,12 +44,13 @@ def independent_attempt(setup: Setup, reason: str) -> tuple[Attempt, float]:
     target, proposal, score = fitted_proposal(setup)
     # Several proposals to a draw keep a chain with a rougher proposal from repeating itself.
     repeats = 1.7 if target.size <= CHEAP else 0.88
-    thin = int(np.ceil(repeats / max(score, LEAST_EFFICIENCY)))
+    least = LEAST_FOR_PEAKS if setup.has_several_peaks else LEAST_EFFICIENCY
+    thin = int(np.ceil(repeats / max(score, least)))
     chains: list[Chain] = [
         IndependentChain(target, setup.tune(20), rng, proposal, thin)
         for rng in setup.rng.spawn(setup.chains)
     ]
-    return Attempt("metropolis", reason, chains, 32_000, _weight_faults), score
+    return Attempt("metropolis", reason, chains, 32_000, partial(_weight_faults, least)), score
 
 
 def _unbent(target: Target, peak: Peak) -> tuple[Target, Peak] | None:
@@ -116,14 +123,14 @@ def pareto_k(log_weights: np.ndarray) -> float:
         return float(array_stats.psislw(-finite)[1])
 
 
-def are_even(log_weights: np.ndarray) -> bool:
+def are_even(log_weights: np.ndarray, least: float = LEAST_EFFICIENCY) -> bool:
     """Whether importance weights show no place where the proposal is too light."""
-    return efficiency(log_weights) >= LEAST_EFFICIENCY and pareto_k(log_weights) < 0.7
+    return efficiency(log_weights) >= least and pareto_k(log_weights) < 0.7
 
 
-def _weight_faults(chains: list[IndependentChain]) -> list[str]:
+def _weight_faults(least: float, chains: list[IndependentChain]) -> list[str]:
     log_weights = np.concatenate([batch for chain in chains for batch in chain.log_weights])
-    if are_even(log_weights):
+    if are_even(log_weights, least):
         return []
     score = efficiency(log_weights)
     return [

@@ -8,7 +8,7 @@ from math import lgamma, log, pi
 import numpy as np
 
 _MOST_COMPONENTS = 4
-_COUNTS, _MOST_FITTED = (2, 4, 8, 16), 8000
+_COUNTS, _MOST_FITTED = (2, 4, 8, 16, 32), 8000
 
 type Component = tuple[float, np.ndarray, np.ndarray, float]
 

@@ -4,13 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hierbayes.sampling.mixture import Component, StudentMixture, refit
+from hierbayes.sampling.mixture import Component, StudentMixture, fit_to_draws, refit
 from hierbayes.sampling.peaks import Peak
 from hierbayes.sampling.target import CHEAP, Target
 
 _ROUNDS = (300, 1500, 2000, 3000, 4000, 4000)
 _GOOD_ENOUGH = (0.9, 0.8, 0.75, 0.7, 0.6, 0.6)
 _LEAST_GAUSSIAN = 0.2
+_FREE_ROUNDS, _FREE_DRAWS, _FREE_GOAL = 8, 12_000, 0.55
 
 
 @dataclass(frozen=True)
@@ -26,12 +27,17 @@ class Proposal:
     skew: np.ndarray
     mixture: StudentMixture
 
+    @property
+    def log_volume(self) -> float:
+        """The log of the volume that a unit cube of z fills."""
+        return np.linalg.slogdet(self.peak.frame)[1]
+
     def draw(
         self, target: Target, count: int, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """Return points, their log densities, their log importance weights, and their z."""
         z = self.mixture.draw(count, rng)
-        offsets, logq = self.peak.frame @ z, self.mixture.logp(z)
+        offsets, logq = self.peak.frame @ z, self.mixture.logp(z) - self.log_volume
         for i in np.flatnonzero(self.skew):
             stretch = 1 + self.skew[i] * offsets[i]
             # Past the end of the tail there is no point, and so no density.
@@ -87,6 +93,38 @@ def fit_proposal(
             parts, bulks[k] = refit(z[:, mine], weights[mine], bulk, rng)
             components += [*parts, _guard(bulks[k], 0.12)]
         mixture = StudentMixture(components)
+    return best
+
+
+def proposal_from(draws: np.ndarray, rng: np.random.Generator) -> Proposal:
+    """Fit a proposal to draws, which are rows."""
+    centre, widths = draws.mean(axis=0), draws.std(axis=0)
+    peak = Peak(centre, np.nan, np.diag(widths), False)
+    return Proposal(peak, np.zeros(len(centre)), fit_to_draws(((draws - centre) / widths).T, rng))
+
+
+def reshaped(
+    target: Target, proposal: Proposal, rng: np.random.Generator
+) -> tuple[Proposal, float]:
+    """Refit with components free to go anywhere, for peaks that are curved or run together.
+
+    Each round's weighted draws are added to the earlier ones. Return the best, and its efficiency.
+    """
+    best, points, weights = (proposal, 0.0), [], []
+    for _ in range(_FREE_ROUNDS):
+        drawn, _, log_weights, _ = proposal.draw(target, _FREE_DRAWS, rng)
+        score = efficiency(log_weights)
+        best = (proposal, score) if score > best[1] else best
+        if score >= _FREE_GOAL or score == 0:
+            break
+        tempered = _tempered(log_weights, 100 * target.dim)
+        points.append(drawn)
+        weights.append(tempered / np.square(tempered).sum())
+        odds = np.concatenate(weights)
+        chosen = rng.choice(len(odds), _FREE_DRAWS // 2, p=odds / odds.sum())
+        # Copies of a point lie side by side, so that they are held out together.
+        order = np.argsort(rng.permutation(len(odds))[chosen])
+        proposal = proposal_from(np.vstack(points)[chosen[order]], rng)
     return best
 
 

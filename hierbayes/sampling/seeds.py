@@ -4,6 +4,8 @@ import secrets
 from numbers import Integral
 from typing import Any
 
+import numpy as np
+
 
 def check_count(name: str, value: Any, least: int) -> None:
     """Refuse anything but None, or a whole number of at least ``least``."""
@@ -15,3 +17,8 @@ def chosen_seed(seed: Any) -> int:
     """Return the user's seed, or make one up so that it can be recorded."""
     check_count("seed", seed, 0)
     return secrets.randbits(32) if seed is None else int(seed)
+
+
+def own_stream(seed: int, purpose: str) -> np.random.Generator:
+    """Return a generator unlike ``default_rng(seed)``, with which the data may have been made."""
+    return np.random.default_rng([seed, *purpose.encode()])

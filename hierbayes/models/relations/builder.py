@@ -9,6 +9,7 @@ import pymc as pm
 
 from hierbayes.data import Counts, Measured
 from hierbayes.distributions.laws import law_rv
+from hierbayes.learned.priors import LearnedPrior
 from hierbayes.models.drafts import Draft
 from hierbayes.models.priors import is_fixed_at_zero
 from hierbayes.models.relations import measurements, refusals
@@ -73,8 +74,8 @@ def regression(
         for y alone. For all columns it has a block for each predictor, and then one for y.
     true_x
         The population of true x: ``"gaussian"``, ``"flexible"``, ``"mixture"``, a `Mixture`, a PyMC
-        ``.dist()``, or a variable of the enclosing model with one element per row. By default it is
-        Gaussian, or if there is selection the flexible mixture.
+        ``.dist()``, a learned prior, or a variable of the enclosing model with one element per row.
+        By default it is Gaussian, or if there is selection the flexible mixture.
     relation
         ``"linear"``, or a PyTensor function ``f(x, a, b, ...)`` whose parameters are in ``priors``.
     scatter
@@ -110,6 +111,7 @@ def regression(
     layout, on = table.layout, _selected_column(selection, table)
     groups = groups if groups is None or isinstance(groups, Groups) else Groups(groups)
     relation, scatter = as_relation(relation, layout, draft), as_scatter(scatter, layout, draft)
+    true_x = true_x.dist() if isinstance(true_x, LearnedPrior) else true_x
     population = _population(true_x, table, on, relation, scatter)
     is_own = bool(layout.modelled) and population is None
     is_by_row = is_own and refusals.check_population(true_x, table, draft.model, on is not None)

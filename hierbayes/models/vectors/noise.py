@@ -10,11 +10,11 @@ import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
 from hierbayes.data.columns import as_column, plain, refuse_rows
+from hierbayes.data.covariances import check_size, whitening_of
 from hierbayes.distributions.gaussian_noise import GaussianNoise, Joint
 from hierbayes.models.drafts import Draft
 from hierbayes.models.priors import POSITIVE, Parameter
 from hierbayes.models.vector_functions import VectorFunction, is_function
-from hierbayes.models.vectors.covariances import check_size, whitening_of
 
 
 class VectorNoise:

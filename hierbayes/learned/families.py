@@ -1,0 +1,53 @@
+"""What a family of densities must offer, and the simplest one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol, runtime_checkable
+
+import numpy as np
+from pytensor.graph.basic import Variable
+
+from hierbayes.learned.baselines import unit_normal
+
+# The arrays of one fitted density.
+type Member = tuple[np.ndarray, ...]
+
+
+class Examples(NamedTuple):
+    """Residuals and their context, with a column for each simulation, and weights of mean 1."""
+
+    residuals: np.ndarray
+    context: np.ndarray
+    weights: np.ndarray
+
+
+@runtime_checkable
+class Family(Protocol):
+    """A kind of density for residuals that are roughly unit normals."""
+
+    def fit(self, training: Examples, held: Examples, rng: np.random.Generator) -> list[Member]:
+        """Return densities to average, or none if a unit normal does as well on ``held``."""
+
+    def logp(self, member: Sequence[Any], residuals: Variable, context: Variable) -> Variable:
+        """Return each column's log density. One column of context may serve them all."""
+
+    def draw(
+        self, member: Member, size: int, context: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        """Return ``size`` residuals for each column of context."""
+
+
+@dataclass(frozen=True)
+class Gaussian:
+    """A Gaussian whose mean is linear in what is given. It is the fit that the others refine."""
+
+    def fit(self, training: Examples, held: Examples, rng: np.random.Generator) -> list[Member]:
+        return []
+
+    def logp(self, member: Sequence[Any], residuals: Variable, context: Variable) -> Variable:
+        return unit_normal(residuals)
+
+    def draw(
+        self, member: Member, size: int, context: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        return rng.standard_normal((size, context.shape[1]))

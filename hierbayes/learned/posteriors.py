@@ -1,0 +1,96 @@
+"""A recognition network: the posterior of any observation, learned from simulations."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from hierbayes.checks.ranks import Calibration
+from hierbayes.learned.densities import Density
+from hierbayes.learned.families import Family
+from hierbayes.learned.features import read_simulations, read_weights, refuse_missing
+from hierbayes.learned.fitting import fit_density
+from hierbayes.learned.storage import Stored
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LearnedPosterior(Stored):
+    """p(θ | x), under the prior that the simulations were drawn from.
+
+    Attributes
+    ----------
+    density
+        The `Density` itself, which takes any observation unchecked.
+    failed
+        How many simulations had a NaN or an infinity, and were left out.
+    """
+
+    density: Density
+    failed: int
+
+    def _check(self, observed: Any) -> None:
+        side = self.density.condition
+        rows = side.features.array(observed).reshape(-1, side.features.size)
+        refuse_missing(rows, "observed")
+        side.check(rows, "observed")
+
+    def draw(self, observed: Any, size: int, *, seed: int | None = None) -> np.ndarray:
+        """Return ``size`` independent draws, or that many for each of an array of observations.
+
+        Raises
+        ------
+        ValueError
+            If an observation lies far outside the simulations.
+        """
+        self._check(observed)
+        draws = self.density.draw(size, observed, seed=seed)
+        features = self.density.values.features
+        return features.shaped(self.density.rounded(features.array(draws)))
+
+    def logp(self, theta: Any, observed: Any) -> Any:
+        """Return the normalised log posterior density."""
+        self._check(observed)
+        return self.density.logp(theta, observed)
+
+    def coverage(self, theta: Any = None, x: Any = None, *, seed: Any = None) -> Calibration:
+        """Rank true parameters among their posteriors' draws: by default, the held-out ones."""
+        return self.density.coverage(theta, x, seed=seed)
+
+    def __repr__(self) -> str:
+        return f"{self.density!r}; {self.failed} more failed"
+
+
+def learn_posterior(
+    theta: Any,
+    x: Any,
+    *,
+    bounds: Any = None,
+    density: str | Family = "autoregressive",
+    weights: Any = None,
+    seed: int | None = None,
+) -> LearnedPosterior:
+    """Learn p(θ | x) from simulations, each a draw ``theta`` of the prior and the ``x`` it gave.
+
+    ``bounds`` are the prior's, and no draw leaves them. If θ came from another distribution, give
+    the prior's density over its own as ``weights``. Outputs with a NaN or an infinity are left out,
+    with a warning that counts them. That is exact, because the real observation was valid. The
+    other arguments are as for `hierbayes.learned.learn_density`.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(1)
+    >>> theta = rng.uniform(0, 5, (3000, 2))
+    >>> posterior = learn_posterior(theta, rng.normal(theta, 0.1), bounds=(0, 5), seed=1)
+    >>> posterior.draw([1.0, 4.0], 1000, seed=1).mean(axis=0).round(1)
+    array([1., 4.])
+    """
+    found = read_simulations(theta, x)
+    is_valid, weights = found.is_valid, read_weights(weights, len(found.x))
+    if failed := int((~is_valid).sum()):
+        message = f"{failed} of {len(is_valid)} simulations have a NaN or an infinity: left out."
+        warnings.warn(message, stacklevel=2)
+    fitted = fit_density(
+        *found.valid(), density, bounds=bounds, weights=weights[is_valid], seed=seed
+    )
+    return LearnedPosterior(fitted, failed)

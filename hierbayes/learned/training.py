@@ -16,10 +16,12 @@ from hierbayes.learned.layers import Layer
 from hierbayes.sampling.progress import progress
 from hierbayes.sampling.seeds import check_count
 
-_RATE, _WARM_UP, _COOLING = 0.007, 20, 0.7
+_RATE, _WARM_UP, _COOLING = 0.008, 20, 0.7
 _MOMENTUM, _MEMORY, _LONGEST_GRADIENT = 0.9, 0.98, 5.0
 # A weight stays at zero unless its gradient over all the data is this many of its errors.
-_SPARSITY = 0.2
+_SPARSITY, _LESS_SPARSE = 0.2, 0.06
+# A network that fits its own rows no better than this, in log density, has room for more weights.
+_LITTLE_OVERFIT = 0.12
 # When the held-out rows are scored. A small set of rows can be overfitted very early.
 _CHECKS = np.r_[0, 0.01, 0.02, 0.04, np.linspace(0.08, 1, 11)]
 _PILOT_SHARE = 0.3
@@ -57,7 +59,7 @@ class Network:
 
     def widths(self, size: int) -> tuple[int, ...]:
         """Return the hidden layers' widths, for this many features."""
-        return self.hidden or (int(np.clip(32 + 16 * (size // 2), 64, 256)),) * 3
+        return self.hidden or (int(np.clip(32 + 16 * ((size + 1) // 2), 64, 256)),) * 3
 
     def start(self, order: np.ndarray, given: int, rng: np.random.Generator) -> list[Layer]:
         """Return its layers. ``order`` has each residual's place, and ``given`` counts context."""
@@ -90,6 +92,10 @@ class Network:
             member, score = trainer.run(layers, first, steps, f"Network {len(members) + 1}")
             members.append(member)
             scores.append(score)
+            if len(members) == 1 and trainer.overfit(member, score) < _LITTLE_OVERFIT:
+                trainer.sparsity = _LESS_SPARSE
+            elif len(members) == 2 and not trainer.is_better(score, scores[0], 0.0):
+                trainer.sparsity = _SPARSITY
             if not self.networks and len(scores) > 1:
                 gain = logsumexp(scores, axis=0) - np.log(len(scores)) - np.mean(scores, axis=0)
                 if gain @ held.weights / len(gain) < _WORTH_ANOTHER:
@@ -118,7 +124,16 @@ class _Trainer:
         self.network, self.batch, self.rng = network, batch, rng
         self.held = Examples(*(part.astype(np.float32) for part in held))
         self.rows = np.vstack([*training[:2], training.weights / batch]).T.astype(np.float32, "C")
-        self.size = len(training.residuals)
+        self.size, self.sparsity = len(training.residuals), _SPARSITY
+
+    def overfit(self, member: Member, held_scores: np.ndarray) -> float:
+        """Return how much higher the log density is of rows that were trained on."""
+        columns = self.rows[:5000].T
+        own = columns[: self.size], columns[self.size : -1]
+        (scores,) = by_columns(_scores, (self.network,), own, member)
+        pairs = (scores, columns[-1]), (held_scores, self.held.weights)
+        first, second = (np.average(s.clip(_LEAST_LOGP), weights=w) for s, w in pairs)
+        return first - second
 
     def is_better(self, new: np.ndarray, old: np.ndarray, margin: float | None = None) -> bool:
         """Compare held-out log densities. The margin is by default 1.5 of the gain's errors."""
@@ -166,7 +181,7 @@ class _Trainer:
             parts = [p for layer in layers for p in (layer.mask, np.full(len(layer.bias), of_bias))]
             return np.concatenate(parts, axis=None, dtype=np.float32)
 
-        mask, pull = joined(1), joined(0) * (_SPARSITY * (self.batch / len(self.rows)) ** 0.5)
+        mask, pull = joined(1), joined(0) * (self.sparsity * (self.batch / len(self.rows)) ** 0.5)
         gradients = traced(_gradients, (self.network,), [*next(self._batches()), *member])
         slope, mean, square, spare = np.zeros((4, len(flat)), np.float32)
 

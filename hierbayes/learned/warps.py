@@ -10,6 +10,8 @@ from pytensor.graph.basic import Variable
 _STRAIGHT = 1e7
 # A bend also hides linear relations, so it must gain this much log density a row.
 _WORTH_BENDING = 0.15
+# The logarithm of a smaller count would be mostly noise.
+_SMALL_COUNT = 30
 _SAMPLED = 500
 
 
@@ -48,9 +50,6 @@ def fit_warp(rows: np.ndarray) -> Warp:
     # A difference in the last digits is rounding.
     varies = extent > 1e-15 * np.abs(middle)
     extent = np.where(varies, extent, np.where(middle, 1e-3 * np.abs(middle), 1.0))
-    # Counts that are mostly zero have no quartiles apart, and must keep their steps.
-    finest = np.diff(ordered, axis=1)
-    finest = np.where(finest > 0, finest, extent).min(axis=1, keepdims=True)
     small = np.quantile(np.abs(ordered), [0.0, 0.05, 0.3], axis=1, keepdims=True)
     options = np.array(
         [
@@ -59,7 +58,11 @@ def fit_warp(rows: np.ndarray) -> Warp:
             *((zero, knee) for knee in small),
         ]
     )
+    finest = np.diff(ordered, axis=1)
+    finest = np.where(finest > 0, finest, extent).min(axis=1, keepdims=True)
     options[:, 1] = np.where(options[:, 1] > 0, options[:, 1], finest)
+    is_whole = (ordered == ordered.round()).all(axis=1, keepdims=True)
+    options[:, 1] = options[:, 1].clip(_SMALL_COUNT * is_whole)
 
     def fit(centre: np.ndarray, knee: np.ndarray) -> np.ndarray:
         spread = np.arcsinh((ordered - centre) / knee).std(axis=1)

@@ -2,9 +2,21 @@
 
 import numpy as np
 import pandas as pd
-from scripts.simulators import TASKS, line_counts
+from scripts.simulators import TASKS, line_counts, orbit_speeds
 
 import hierbayes as hb
+
+
+def _line_log_likelihood(counts, theta):
+    return np.log(expected := line_counts(theta)) @ counts - expected.sum(axis=1)
+
+
+def _orbit_log_likelihood(seen, theta):
+    speeds, sd = orbit_speeds(theta)
+    return (-0.5 * ((seen - speeds) / sd) ** 2 - np.log(sd)).sum(axis=1)
+
+
+OWN = {"emission_line": _line_log_likelihood, "orbit": _orbit_log_likelihood}
 
 
 def _published(task, name):
@@ -12,22 +24,21 @@ def _published(task, name):
 
 
 def observations(task):
-    if task == "emission_line":
+    if task in OWN:
         return TASKS[task].pairs(3, seed=100)[1]
     return np.vstack(_published(task, "observation.csv"))
 
 
 def references(task):
-    if task == "emission_line":
-        return [_by_rejection(counts) for counts in observations(task)]
+    if task in OWN:
+        return [_by_rejection(OWN[task], seen) for seen in observations(task)]
     return _published(task, "reference_posterior_samples.csv.bz2")
 
 
-def _by_rejection(counts):
+def _by_rejection(log_likelihood, seen):
     rng, theta, bids, top = np.random.default_rng(1), np.empty((0, 4)), np.empty(0), -np.inf
     while len(theta) < 10_000:
-        expected = line_counts(new := rng.uniform(-1, 1, (100_000, 4)))
-        logs = np.log(expected) @ counts - expected.sum(axis=1)
+        logs = log_likelihood(seen, new := rng.uniform(-1, 1, (100_000, 4)))
         theta, bids = np.vstack([theta, new]), np.r_[bids, logs + rng.exponential(size=len(new))]
         kept = bids > (top := max(top, logs.max()))
         theta, bids = theta[kept], bids[kept]

@@ -57,8 +57,22 @@ def line_counts(theta):
 
 
 def emission_line(theta, rng):
-    """Photon counts of a line on a continuum. No default was chosen with this task in view."""
+    """Photon counts of a line on a continuum."""
     return rng.poisson(line_counts(theta)).astype(float)
+
+
+def orbit_speeds(theta):
+    """Return a star's radial velocity at ten uneven times, and the sd of its measurements."""
+    size, period, phase, jitter = theta.T[..., None]
+    times = np.array([0.0, 0.3, 1.1, 1.5, 2.8, 3.2, 4.7, 5.1, 6.6, 8.0])
+    angles = 2 * np.pi * times / (6 * np.exp(0.7 * period)) + np.pi * phase
+    return 2 * (1 + size) * np.sin(angles), np.hypot(0.5, 1 + jitter)
+
+
+def orbit(theta, rng):
+    """A planet on a circular orbit. No default was chosen with this task in view."""
+    speeds, sd = orbit_speeds(theta)
+    return rng.normal(speeds, sd)
 
 
 TASKS = {
@@ -67,4 +81,5 @@ TASKS = {
     "gaussian_linear": Task(gaussian_linear, 10, None),
     "gaussian_mixture": Task(gaussian_mixture, 2, 10.0),
     "emission_line": Task(emission_line, 4, 1.0),
+    "orbit": Task(orbit, 4, 1.0),
 }

@@ -14,6 +14,7 @@ from hierbayes.checks.same_data import Data, data_of
 from hierbayes.checks.symmetry import folded
 from hierbayes.checks.tempering import by_tempering
 from hierbayes.checks.terms import flattened
+from hierbayes.distributions.estimates import estimator_noises
 from hierbayes.distributions.protocol import fields
 from hierbayes.distributions.typical import typical
 from hierbayes.sampling.attempts import Setup
@@ -120,6 +121,8 @@ def refuse_meaningless(model: pm.Model) -> None:
             f"The prior of {', '.join(names)} is improper, so the evidence is arbitrary. "
             "Give a proper one, such as hb.flat(low, high)."
         )
+    if estimator_noises(model):
+        raise ValueError("An estimated likelihood has too many dimensions for an evidence.")
     if found := fields(model):
         raise ValueError(
             f"{found[0].variable} has too many dimensions for an evidence. Fit the spectrum, and "

@@ -9,6 +9,7 @@ import xarray as xr
 from pytensor.graph.traversal import ancestors
 
 from hierbayes.checks.terms import flattened, log_likelihood, log_terms
+from hierbayes.distributions.estimates import estimator_noises
 from hierbayes.sampling.outlines import outline
 from hierbayes.sampling.pairing import as_draws, series, thinned
 
@@ -33,6 +34,8 @@ def prior_sensitivity(model: pm.Model, fit: xr.DataTree) -> pd.DataFrame:
     """
     from arviz_stats import psense
 
+    if estimator_noises(model):
+        raise ValueError("An estimated likelihood cannot be raised to a power.")
     posterior = thinned(model, fit, 1000)
     model = outline(as_draws(model, posterior).model)
     found = dict([*series(xr.DataTree.from_dict({"posterior": posterior})).items()][:_MOST_SERIES])

@@ -1,5 +1,7 @@
 """The population of true x, as the prior of true values that are kept in the graph."""
 
+from collections.abc import Callable
+from itertools import combinations
 from typing import Any, NamedTuple
 
 import pytensor.tensor as pt
@@ -17,6 +19,19 @@ from hierbayes.distributions.gaussians import (
     total,
 )
 from hierbayes.distributions.laws import Noise
+
+
+def correlated_root(sds: list[Any], partial: Callable[[int], Any]) -> tuple[tuple[Any, ...], ...]:
+    """Return the rows of a Cholesky factor, from sds and each pair's partial correlation."""
+    pairs, rows = list(combinations(range(len(sds)), 2)), []
+    for k, sd in enumerate(sds):
+        row = []
+        for earlier in range(k):
+            corr = partial(pairs.index((earlier, k)))
+            row.append(sd * corr)
+            sd = sd * pt.sqrt(1 - corr**2)
+        rows.append((*row, sd))
+    return tuple(rows)
 
 
 class Population(NamedTuple):

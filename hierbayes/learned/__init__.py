@@ -1,10 +1,12 @@
 """Parts of a model that are learned from calls of a simulator or a slow function."""
 
 from hierbayes.learned.compression import Compression, moped, score_compression
+from hierbayes.learned.deconvolution import Deconvolved, deconvolve
 from hierbayes.learned.densities import Density
 from hierbayes.learned.emulator import Emulator
 from hierbayes.learned.families import Gaussian
 from hierbayes.learned.fitting import learn_density
+from hierbayes.learned.images import ImagePrior, learn_image_prior
 from hierbayes.learned.likelihoods import LearnedLikelihood, learn_likelihood
 from hierbayes.learned.mixtures import GaussianMixture
 from hierbayes.learned.networks import Autoregressive, Flow, MixtureNetwork
@@ -19,17 +21,21 @@ from hierbayes.learned.summaries import LearnedSummary, learn_summary
 __all__ = [
     "Autoregressive",
     "Compression",
+    "Deconvolved",
     "Density",
     "Emulator",
     "Flow",
     "Gaussian",
     "GaussianMixture",
+    "ImagePrior",
     "LearnedLikelihood",
     "LearnedPosterior",
     "LearnedPrior",
     "LearnedSummary",
     "MixtureNetwork",
+    "deconvolve",
     "learn_density",
+    "learn_image_prior",
     "learn_likelihood",
     "learn_posterior",
     "learn_prior",

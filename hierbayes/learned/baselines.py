@@ -16,8 +16,9 @@ from hierbayes.distributions.gaussians import LOG_2PI
 from hierbayes.distributions.normal_tails import confined, log_between, released
 from hierbayes.kernels.tracing import by_columns, traced
 
-# In units of a feature's own spread: the narrowest residual, and how far off a missing bound is.
-_NARROWEST, _NO_BOUND = 1e-6, 1e4
+# In units of a feature's own spread: the least that a regressor is taken to vary apart from the
+# others, the narrowest residual, and how far off a missing bound is.
+_RIDGE, _NARROWEST, _NO_BOUND = 1e-5, 1e-9, 1e4
 # The distance from a bound, in sds, at which a value that lies on it is put.
 _EDGE = 1e-9
 _MOST_REFINED = 20_000
@@ -81,7 +82,7 @@ def fit_baseline(
 
     count, first = len(weights), 1 + len(context)
     design, weights = np.vstack([np.ones(count), context, values]), weights / weights.sum()
-    padded = np.vstack([(design * np.sqrt(weights)).T, _NARROWEST * np.eye(len(design))])
+    padded = np.vstack([(design * np.sqrt(weights)).T, _RIDGE * np.eye(len(design))])
     root = np.linalg.qr(padded, mode="r")
     root = root.T * np.sign(root.diagonal())
     inverse = solve_triangular(root, np.eye(len(root)), lower=True)
@@ -91,7 +92,7 @@ def fit_baseline(
     misses = (values - slopes @ basis) / (1 - leverage)
     shift = -leverage * misses
     scale = np.sqrt(misses**2 @ weights + _NARROWEST**2)[:, None]
-    is_free = scale[:, 0] > 30 * _NARROWEST
+    is_free = scale[:, 0] > 2 * _NARROWEST
 
     bounds = np.where(is_free[:, None], bounds, np.array([-np.inf, np.inf])[:, None, None])
     is_cut = np.isfinite(bounds).any(axis=(0, 2))
@@ -125,8 +126,8 @@ def _allow_for_bounds(
         value, gradient = run(*arrays, flat.reshape(start.shape))
         return value, gradient.ravel()
 
-    # A feature that is flat between its bounds would have an infinite scale.
-    limits = [(0.1, 3.0), *[(-30.0, 30.0)] * may_change.shape[1]] * len(start)
+    # A feature that is flat or exponential between its bounds would have an infinite scale.
+    limits = [(1e-3, 10.0), *[(-30.0, 30.0)] * may_change.shape[1]] * len(start)
     options = {"ftol": 1e-5, "maxiter": 40}
     best = minimize(misfit, start.ravel(), jac=True, bounds=limits, options=options).x
     precision, pull = np.split(best.reshape(start.shape), [1], axis=1)

@@ -14,14 +14,16 @@ from hierbayes.kernels.tracing import by_columns
 from hierbayes.learned.baselines import Baseline, unit_normal
 from hierbayes.learned.families import Family, Member
 from hierbayes.learned.features import Features, is_symbolic, refuse_missing
+from hierbayes.learned.lattices import Lattice
 from hierbayes.learned.networks import log_sum
 from hierbayes.learned.reach import Reach
 from hierbayes.learned.storage import Stored
+from hierbayes.learned.warps import Warp
 from hierbayes.sampling.executors import one_blas_thread
 from hierbayes.sampling.progress import progress
 from hierbayes.sampling.seeds import check_count, chosen_seed, own_stream
 
-_PIECE, _MOST_DRAWN, _RANKED = 2**13, 10**9, 199
+_PIECE, _MOST_DRAWN, _RANKED, _MOST_REDRAWS = 2**13, 10**9, 199, 200
 
 
 class Side(NamedTuple):
@@ -32,6 +34,8 @@ class Side(NamedTuple):
 
     def check(self, rows: np.ndarray, label: str, slack: float = 0.0) -> None:
         """Refuse rows that lie far outside the simulations."""
+        if not len(rows):
+            raise ValueError(f"{label}: is empty.")
         if (is_out := self.reach.excess(rows, slack) >= 0).any():
             why = self.reach.describe(rows[is_out][0], self.features.labels)
             advice = "Check its units and order, widen the prior, or improve the simulator."
@@ -73,8 +77,10 @@ class Density(Stored):
     ----------
     family, members
         The kind of density, and the arrays of each one that is averaged.
-    cells, is_whole
-        The step between each feature's values if it is coarse, and whether they are integers.
+    bounds, lattice
+        The lows and highs, and which features are discrete. Those are bounded at their cells' edges.
+    warp, given_warp
+        The coordinates of the baseline. A family sees what is given in those of its reach.
     held
         The rows that training held out: their values, and then what was given.
     count, seed
@@ -84,8 +90,9 @@ class Density(Stored):
     values: Side
     given: Side | None
     bounds: np.ndarray
-    cells: np.ndarray
-    is_whole: np.ndarray
+    lattice: Lattice
+    warp: Warp
+    given_warp: Warp
     baseline: Baseline
     family: Family
     members: tuple[Member, ...]
@@ -105,23 +112,35 @@ class Density(Stored):
 
     def graph(self, values: Variable, given: Variable) -> Variable:
         """Return the log density of each column. One column of ``given`` may serve them all."""
-        warp, context = self.values.reach.warp, self.context(given)
-        warped = warp.forward(values)
-        residuals, logp = self.baseline.residuals(warped, self.baseline.mean(warped, context))
+        warped, context = self.warp.forward(values), self.context(given)
+        mean = self.baseline.mean(warped, self.given_warp.forward(given) if self.given else given)
+        residuals, logp = self.baseline.residuals(warped, mean)
         if not self.baseline.is_free.all():
             residuals = residuals[np.flatnonzero(self.baseline.is_free)]
         if self.members:
             wide = ([array.astype(float) for array in member] for member in self.members)
             terms = pt.stack([self.family.logp(member, residuals, context) for member in wide])
             logp += log_sum(terms) - np.log(len(self.members)) - unit_normal(residuals)
-        logp += warp.log_slope(values)
+        logp += self.warp.log_slope(values)
         if np.isinf(self.bounds).all():
             return logp
         is_out = (values < self.bounds[0, :, None]) | (values > self.bounds[1, :, None])
         return pt.switch(is_out.any(axis=0), -np.inf, logp)
 
     def flat_logp(self, values: Any, given: Any = None) -> Any:
-        """Return the log density of arrays or tensors whose last axis is one flat row."""
+        """Return the log density of arrays or tensors whose last axis is one flat row.
+
+        A discrete value stands for its whole cell, over which the density is averaged.
+        """
+        from scipy.special import logsumexp
+
+        if not self.lattice.cells.any():
+            return self._at_points(values, given)
+        nodes, add = self.lattice.nodes(), pt.logsumexp if is_symbolic(values) else logsumexp
+        logp = self._at_points(values[..., None, :] + nodes, self.given and given[..., None, :])
+        return add(logp, axis=-1) - np.log(len(nodes))
+
+    def _at_points(self, values: Any, given: Any) -> Any:
         if isinstance(values, np.ndarray):
             return self._evaluate(_logp, values, given)[()]
         if given is None:
@@ -164,13 +183,25 @@ class Density(Stored):
         given, found = given.reshape(count, given.shape[-1]), np.empty((count, size))
         with progress("Drawing", count) as tick, one_blas_thread():
             for start in range(0, count, _PIECE):
-                context = self.context(given[start : start + _PIECE].T)
-                warped = self.baseline.values(self._residuals(context, rng), context)
-                found[start : start + _PIECE] = self.values.reach.warp.backward(warped).T
-                tick(context.shape[1])
+                piece = slice(start, start + _PIECE)
+                found[piece] = self._within_bounds(given[piece].T, rng)
+                tick(len(found[piece]))
         inside = np.nextafter(self.bounds, self.bounds[::-1])
-        inside = np.where(self.values.reach.warp.varies, inside, self.bounds)
-        return found.clip(*inside).reshape(*lead, size)
+        found = found.clip(*np.where(self.warp.varies, inside, self.bounds))
+        return self.lattice.rounded(found).reshape(*lead, size)
+
+    def _within_bounds(self, given: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Only a feature that the others fix can break its bounds. Such rows are drawn again."""
+        found, left = np.empty((given.shape[1], len(self.warp.scale))), np.arange(given.shape[1])
+        low, high = (self.warp.forward(side[:, None]) for side in self.bounds)
+        for _ in range(_MOST_REDRAWS):
+            residuals = self._residuals(self.context(given[:, left]), rng)
+            warped = self.baseline.values(residuals, self.given_warp.forward(given[:, left]))
+            found[left] = self.warp.backward(warped).T
+            is_out = ((warped < low - 1e-6) | (warped > high + 1e-6))[~self.baseline.is_free]
+            if not (left := left[is_out.any(axis=0)]).size:
+                break
+        return found
 
     def _residuals(self, context: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         is_free, count = self.baseline.is_free, context.shape[1]
@@ -184,11 +215,6 @@ class Density(Stored):
             residuals[np.ix_(is_free, mine)] = drawn
         return residuals
 
-    def rounded(self, rows: np.ndarray) -> np.ndarray:
-        """Round the features that were whole numbers in training."""
-        ends = np.ceil(self.bounds[0]), np.floor(self.bounds[1])
-        return np.where(self.is_whole, rows.round().clip(*ends) + 0.0, rows)
-
     def draw(self, size: int, given: Any = None, *, seed: int | None = None) -> np.ndarray:
         """Return independent draws, along an axis that follows the leading ones of ``given``."""
         check_count("size", size, 1)
@@ -199,6 +225,8 @@ class Density(Stored):
         return self.values.features.shaped(self.rows(spread, rng))
 
     def _held(self) -> tuple[np.ndarray, Any]:
+        if not len(self.held):
+            raise ValueError("No exact rows were held out. Give some.")
         values, given = np.split(self.held, [self.values.features.size], axis=1)
         return self.values.features.shaped(values), self.given and self.given.features.shaped(given)
 
@@ -212,13 +240,17 @@ class Density(Stored):
 
         ``log density`` is the rank of their density, which tests all the features together.
         """
-        values, given = self._held() if values is None else (values, given)
+        values, given = self._held() if values is None and given is None else (values, given)
+        if values is None or (self.given and given is None):
+            raise ValueError("Give both the parameters and the outputs of simulations, or neither.")
         features, rng = self.values.features, own_stream(seed := chosen_seed(seed), "ranks")
         values, flat = features.array(values).reshape(-1, features.size), self._given(given)
-        flat = np.empty((len(values), 0)) if flat is None else flat.reshape(len(values), -1)
+        flat = np.empty((len(values), 0)) if flat is None else flat.reshape(-1, flat.shape[-1])
+        if len(flat) != len(values):
+            raise ValueError(f"There are {len(values)} rows of one, and {len(flat)} of the other.")
         is_valid = np.isfinite(np.hstack([values, flat])).all(axis=1)
         values, flat = values[is_valid], flat[is_valid]
-        draws = self.rounded(self.rows(np.broadcast_to(flat, (_RANKED, *flat.shape)), rng))
+        draws = self.rows(np.broadcast_to(flat, (_RANKED, *flat.shape)), rng)
         both = np.concatenate([values[None], draws])
         logp = self.logp(features.shaped(both), self.given and self.given.features.shaped(flat))
         both = np.concatenate([both, logp[..., None]], axis=-1)

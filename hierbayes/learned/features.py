@@ -83,9 +83,24 @@ class Features:
             return values[..., None]
         raise ValueError(f"{self.label}: has shape {shape}, but each row should be {self.shape}.")
 
+    def _as_columns(self, values: Any) -> Any:
+        """Return a list that has an array or a number for each number in a row."""
+        if not isinstance(values, list | tuple) or len(self.shape) != 1 or len(values) != self.size:
+            return None
+        if not any(getattr(value, "ndim", 0) for value in values):
+            return None
+        if self.size > 1 and all(np.shape(value) == self.shape for value in values):
+            raise ValueError(f"{self.label}: these could be rows or columns. Stack them into rows.")
+        return values
+
+    def observations(self, values: Any) -> np.ndarray:
+        """Do as `array` does, but never take a column of single numbers for a further axis."""
+        flat = self.array(values)
+        return flat[..., 0] if not self.shape and flat.shape[-2:] == (1, 1) else flat
+
     def array(self, values: Any) -> np.ndarray:
         """Return numbers with any leading axes, and then one flat axis for the row."""
-        if (columns := self._in_order(values)) is not None:
+        if (columns := self._in_order(values) or self._as_columns(values)) is not None:
             values = np.stack(np.broadcast_arrays(*(_numbers(c, self.label) for c in columns)), -1)
         values = self._with_row_axes(values := _numbers(values, self.label), values.shape)
         return values.reshape(*values.shape[: values.ndim - len(self.shape)], self.size)
@@ -179,11 +194,12 @@ def read_simulations(theta: Any, x: Any) -> Simulations:
 
 def read_bounds(bounds: Any, features: Features, rows: np.ndarray) -> np.ndarray:
     """Return the lows and highs, from a pair of them or a dict of pairs. The rows must obey."""
-    if isinstance(bounds, Mapping):
+    if isinstance(given := bounds, Mapping):
         if unknown := [name for name in bounds if name not in features.labels]:
             raise ValueError(f"bounds: {unknown} are not among {features.labels}.")
-        bounds = [*zip(*(bounds.get(name, (None, None)) for name in features.labels), strict=True)]
     try:
+        if isinstance(bounds, Mapping):
+            bounds = [*zip(*(bounds.get(n, (None, None)) for n in features.labels), strict=True)]
         found = []
         for side, free in zip((None, None) if bounds is None else bounds, (-1, 1), strict=True):
             side = features._in_order(side) or side
@@ -191,7 +207,8 @@ def read_bounds(bounds: Any, features: Features, rows: np.ndarray) -> np.ndarray
             found.append(np.where(np.isnan(side), free * np.inf, side))
     except (TypeError, ValueError):
         raise ValueError(
-            f"bounds: expected (low, high), each a number, None or {features.size} of them."
+            f"bounds: expected (low, high), each a number, None or {features.size} of them; "
+            "or a dict of (low, high) by name."
         ) from None
     for name, column, low, high in zip(features.labels, rows.T, *found, strict=True):
         # Rows that were kept in single precision can overstep by their rounding.
@@ -199,11 +216,19 @@ def read_bounds(bounds: Any, features: Features, rows: np.ndarray) -> np.ndarray
         advice = f"They are {low:g} and {high:g}. Give bounds as (lows, highs)."
         is_out = (column + slack < low) | (column - slack > high)
         refuse_rows(name, is_out, "a value beyond its bounds", column, advice)
+    if features.size == 2 and not isinstance(given, Mapping):
+        (a, b), (c, d) = np.clip(found, -1e150, 1e150)
+        is_tighter = (b - a) * (d - c) < (c - a) * (d - b)
+        if is_tighter and (rows >= [a, c]).all() and (rows <= [b, d]).all():
+            raise ValueError("bounds: these look like a pair for each feature. Give (lows, highs).")
     return np.array(found)
 
 
-def read_weights(weights: Any, rows: int) -> np.ndarray:
-    """Return a weight for each row."""
+def read_weights(weights: Any, rows: int, table: Any = None) -> np.ndarray:
+    """Return a weight for each row of a table."""
+    check_same_order(
+        "weights", getattr(weights, "index", 0), "the rows", getattr(table, "index", 0)
+    )
     if weights is None:
         return np.ones(rows)
     weights = as_column(weights, "weights", rows=rows)

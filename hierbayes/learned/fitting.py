@@ -20,7 +20,7 @@ from hierbayes.learned.features import (
 from hierbayes.learned.mixtures import GaussianMixture
 from hierbayes.learned.networks import Autoregressive, Flow, MixtureNetwork
 from hierbayes.learned.reach import fit_reach
-from hierbayes.learned.warps import fit_warp
+from hierbayes.learned.warps import fit_warp, straightened
 from hierbayes.sampling.executors import one_blas_thread
 from hierbayes.sampling.seeds import chosen_seed, own_stream
 
@@ -73,6 +73,7 @@ def learn_density(
     )
     if other and len(other[1]) != len(own[1]):
         raise ValueError("values and given must have the same number of rows.")
+    weights = read_weights(weights, len(own[1]), values)
     return fit_density(own, other, density, bounds=bounds, weights=weights, seed=seed)
 
 
@@ -114,12 +115,9 @@ def fit_density(
     bounds: Any = None,
     weights: Any = None,
     seed: int | None,
-    by_cell: bool = False,
+    discrete: lattices.Discrete = "none",
 ) -> Density:
-    """Do the work of `learn_density`, for rows that are finite.
-
-    ``by_cell`` says that counts will be looked up by their whole cells, and never in between.
-    """
+    """Do the work of `learn_density`, for rows that are finite."""
     (features, rows), family = values, chosen_family(density)
     bounds, weights = read_bounds(bounds, features, rows), read_weights(weights, len(rows))
     given_rows = given[1] if given else np.empty((len(rows), 0))
@@ -131,18 +129,21 @@ def fit_density(
     if not weights.all():
         rows, given_rows, weights = (part[weights > 0] for part in (rows, given_rows, weights))
     check_enough(weights, features.size + given_rows.shape[1])
-    steps = np.array([*map(lattices.spacing, rows.T, features.labels)])
-    rng = own_stream(seed := chosen_seed(seed), "density")
+    rng, count = own_stream(seed := chosen_seed(seed), "density"), given_rows.shape[1]
+    spread, edges, lattice = lattices.spread(rows, features.labels, bounds, discrete, rng)
     with one_blas_thread():
-        spread = lattices.spread(rows, steps, bounds, by_cell, rng)
-        warp = fit_warp(spread)
-        given_warp = fit_warp(given_rows) if given else None
-        warped = warp.forward(spread.T)
-        context = given_warp.forward(given_rows.T) if given_warp else given_rows.T
+        bent = fit_warp(both := np.hstack([given_rows, spread]))
+        linear = straightened(both, bent, count)
+        sides = np.s_[count:], np.s_[:count]
+        warp, linear_context = map(linear.part, sides)
+        context, (regressors, warped) = (
+            bent.forward(both.T)[:count],
+            np.vsplit(linear.forward(both.T), [count]),
+        )
         training, held = split(np.vstack([warped, context]).T, rng)
-        ends = np.array([warp.forward(side[:, None]) for side in bounds])
+        ends = np.array([warp.forward(side[:, None]) for side in edges])
         baseline, means = fit_baseline(
-            warped[:, training], context[:, training], weights[training], ends
+            warped[:, training], regressors[:, training], weights[training], ends
         )
 
         def examples(chosen: np.ndarray, mean: np.ndarray) -> Examples:
@@ -150,21 +151,29 @@ def fit_density(
             share = weights[chosen] / weights[chosen].mean()
             return Examples(residuals[baseline.is_free], context[:, chosen], share)
 
-        held_means = baseline.mean(warped[:, held], context[:, held]) + 0 * warped[:, held]
+        held_means = baseline.mean(warped[:, held], regressors[:, held]) + 0 * warped[:, held]
         parts = examples(training, means), examples(held, held_means)
         members = family.fit(*parts, rng) if baseline.is_free.any() else []
-        order = np.r_[held, training]
-        sides = (
-            Side(features, fit_reach(warp, spread[order])),
-            given and given_warp and Side(given[0], fit_reach(given_warp, given_rows[order])),
+        shuffled = both[np.r_[held, training]]
+        own, other = (
+            table and Side(table[0], fit_reach(bent.part(side), shuffled[:, side]))
+            for table, side in zip((values, given), sides, strict=True)
         )
     # Thinning by weight leaves held-out rows that can be used without weights.
     kept = held[weights[held].max() * rng.random(len(held)) <= weights[held]][:_MOST_STORED]
-    is_whole = (steps > 0) & (rows == rows.round()).all(axis=0)
-    stored = np.hstack([rows[kept].clip(*bounds), given_rows[kept]])
-    kinds = lattices.coarse(rows, steps), is_whole
     return Density(
-        *sides, bounds, *kinds, baseline, family, tuple(members), stored, len(rows), seed
+        values=own,  # type: ignore[arg-type]
+        given=other,
+        bounds=edges,
+        lattice=lattice,
+        warp=warp,
+        given_warp=linear_context,
+        baseline=baseline,
+        family=family,
+        members=tuple(members),
+        held=np.hstack([rows[kept].clip(*bounds), given_rows[kept]]),
+        count=len(rows),
+        seed=seed,
     )
 
 

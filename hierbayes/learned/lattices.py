@@ -1,59 +1,79 @@
 """Spread counts and rounded values over their cells, so that a density cannot spike on them."""
 
-from typing import Any
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 _NODES = 8
 
+# Which features stay discrete: none, the whole numbers, or also any that are coarsely rounded.
+type Discrete = Literal["none", "whole", "coarse"]
 
-def spacing(column: np.ndarray, label: str) -> float:
-    """Return the step between a column's possible values, or 0 if it is continuous or constant."""
+
+class Lattice(NamedTuple):
+    """Each feature's step if it stays discrete, and else 0; and one possible row."""
+
+    cells: np.ndarray
+    origin: np.ndarray
+
+    def rounded(self, rows: np.ndarray) -> np.ndarray:
+        """Move the discrete features to their nearest possible values."""
+        steps = np.where(self.cells, self.cells, 1)
+        return np.where(
+            self.cells, self.origin + steps * ((rows - self.origin) / steps).round(), rows
+        )
+
+    def nodes(self) -> np.ndarray:
+        """Return offsets that fill a cell evenly: a Latin hypercube, and its mirror image."""
+        rng, half = np.random.default_rng(0), (np.arange(_NODES // 2) + 0.5) / _NODES
+        offsets = np.transpose(
+            [rng.permutation(half) * rng.choice([-1, 1], len(half)) for _ in self.cells]
+        )
+        return np.vstack([offsets, -offsets]) * self.cells
+
+
+def _spacing(column: np.ndarray, label: str) -> tuple[float, bool, bool]:
+    """Return the step between a column's values, or 0 if it is continuous or constant; whether they
+    are whole numbers; and whether the density may change across a step."""
     values, counts = np.unique(column, return_counts=True)
     if len(values) in (1, len(column)):
-        return 0.0
-    gaps = np.diff(values)
-    steps = gaps / (step := gaps.min())
-    is_regular = np.median(steps) < 100 and np.abs(steps - steps.round()).max() < 0.05
-    if is_regular or (values == values.round()).all():
-        return float(step)
+        return 0.0, False, False
+    gaps, is_coarse = np.diff(values), counts.max() > max(0.005 * len(column), 5)
+    if (values == values.round()).all() and np.abs(values).max() < 2**53:
+        return float(np.gcd.reduce(gaps.astype(np.int64))), True, is_coarse
+    steps = gaps / gaps.min()
+    if np.median(steps) < 100 and np.abs(steps - steps.round()).max() < 0.05:
+        return gaps.sum() / steps.round().sum(), False, is_coarse
     if counts.max() > max(0.02 * len(column), 5 * np.median(counts)):
         raise ValueError(
             f"{label}: {counts.max() / len(column):.0%} of its values are exactly "
             f"{values[counts.argmax()]:g}, and no density can describe such a spike. If that marks "
             "a failure, make it NaN. If the values were clipped, give them unclipped or round them."
         )
-    return 0.0
-
-
-def coarse(rows: np.ndarray, steps: np.ndarray) -> np.ndarray:
-    """Return the steps of the columns whose density may change across a cell, and else 0."""
-    most = np.array(
-        [
-            np.unique(c, return_counts=True)[1].max() if s else 0
-            for c, s in zip(rows.T, steps, strict=True)
-        ]
-    )
-    return np.where(most > max(0.005 * len(rows), 5), steps, 0.0)
-
-
-def nodes(cells: np.ndarray) -> np.ndarray:
-    """Return offsets that fill a cell evenly: a Latin hypercube, and its mirror image."""
-    if not cells.any():
-        return np.zeros((1, len(cells)))
-    rng, half = np.random.default_rng(0), (np.arange(_NODES // 2) + 0.5) / _NODES
-    offsets = np.transpose([rng.permutation(half) * rng.choice([-1, 1], len(half)) for _ in cells])
-    return np.vstack([offsets, -offsets]) * cells
+    return 0.0, False, False
 
 
 def spread(
-    rows: np.ndarray, steps: np.ndarray, bounds: np.ndarray, is_humped: bool, rng: Any
-) -> np.ndarray:
-    """Move each value to a random place in its cell, or in the part of that within bounds.
+    rows: np.ndarray,
+    labels: list[str],
+    bounds: np.ndarray,
+    discrete: Discrete,
+    rng: np.random.Generator,
+) -> tuple[np.ndarray, np.ndarray, Lattice]:
+    """Move each value to a random place in its cell. Return those, their bounds, and the lattice.
 
-    Gaussians leak less out of a cell that is humped than out of one that is filled evenly.
+    A feature that will be read between its values fills its cells evenly. A discrete one makes a
+    hump in each, from which Gaussians leak less, and its bounds move out to the cells' edges.
     """
-    low, high = (np.clip(rows + side * steps, *bounds) for side in (-0.5, 0.5))
+    steps, is_whole, is_coarse = map(np.array, zip(*map(_spacing, rows.T, labels), strict=True))
+    stays = (is_whole & (discrete != "none")) | (is_coarse & (discrete == "coarse"))
+    lattice = Lattice(steps * stays, rows[0].clip(*bounds))
     if not steps.any():
-        return low
-    return low + (high - low) * rng.beta(1 + is_humped, 1 + is_humped, rows.shape)
+        return rows.clip(*bounds), bounds, lattice
+    low = np.where(stays & is_whole & (rows.min(axis=0) == 0), 0, bounds[0])
+    inward = np.array([[0.499], [-0.499]]) * lattice.cells
+    bounds = lattice.rounded(np.array([low, bounds[1]]) + inward) - 0.5 * np.sign(inward) * steps
+    first, last = (np.clip(rows + side * steps, *bounds) for side in (-0.5, 0.5))
+    # Humps in many features at once would make a cell too uneven for its few nodes.
+    hump = 1 + stays / max(stays.sum(), 1)
+    return first + (last - first) * rng.beta(hump, hump, rows.shape), bounds, lattice

@@ -9,8 +9,7 @@ from pytensor.graph.basic import Variable
 
 from hierbayes.checks.ranks import Calibration
 from hierbayes.data.columns import refuse_rows
-from hierbayes.learned import lattices
-from hierbayes.learned.densities import Density
+from hierbayes.learned.densities import Density, Side
 from hierbayes.learned.families import Family
 from hierbayes.learned.features import is_symbolic, read_simulations
 from hierbayes.learned.fitting import fit_density
@@ -68,6 +67,11 @@ class LearnedLikelihood(Stored):
         """Return it unnamed."""
         return Learned.dist(self, *self._parameters(theta, parent), **options)
 
+    @property
+    def domain(self) -> Side:
+        """Where θ was simulated, failures included."""
+        return self.validity.given if self.validity else self.density.condition
+
     def _parameters(self, theta: Any, parent: Any) -> list[Variable]:
         features = self.density.condition.features
         if parent is None or self.validity is None:
@@ -79,7 +83,7 @@ class LearnedLikelihood(Stored):
         if is_symbolic(observed):
             rows = side.features.array(observed.eval(mode="FAST_COMPILE"))
         else:
-            rows = side.features.array(observed)
+            rows = side.features.observations(observed)
             # As a tensor, so that PyMC does not take NaN for something to impute.
             observed = pt.as_tensor(side.features.shaped(rows))
         rows = rows.reshape(-1, side.features.size)
@@ -89,8 +93,10 @@ class LearnedLikelihood(Stored):
         refuse_rows(name, is_bad, "a missing or infinite value", None, advice)
         rows = np.where(is_failed[:, None], self.density.held[0, : rows.shape[1]], rows)
         side.check(rows, name)
-        is_fraction = (rows != rows.round())[:, self.density.is_whole].any(axis=1)
-        refuse_rows(name, is_fraction, "a fraction", None, "The simulations gave whole numbers.")
+        lattice = self.density.lattice
+        is_between = (np.abs(rows - lattice.rounded(rows)) > 0.05 * lattice.cells).any(axis=1)
+        advice = f"The simulations come in steps of {lattice.cells.max():g}."
+        refuse_rows(name, is_between, "a value that the simulator cannot give", None, advice)
         if self.validity and not (is_selected or is_failed.any()):
             best = self.validity.chance(self.density.held[:, rows.shape[1] :]).max()
             if best ** len(rows) < 1e-3 and len(rows) > 1:
@@ -101,25 +107,14 @@ class LearnedLikelihood(Stored):
                 )
         return observed
 
-    def _of_valid(self, values: Any, theta: Any) -> Any:
-        """Return log q. A count stands for its whole cell, over which the density is averaged."""
-        from scipy.special import logsumexp
-
-        if len(nodes := lattices.nodes(self.density.cells)) == 1:
-            return self.density.flat_logp(values, theta)
-        logp = self.density.flat_logp(values[..., None, :] + nodes, theta[..., None, :])
-        return (pt.logsumexp if is_symbolic(logp) else logsumexp)(logp, axis=-1) - np.log(
-            len(nodes)
-        )
-
     def flat_logp(self, values: Variable, theta: Variable, parent: Any = None) -> Variable:
         if self.validity is None:
-            return self._of_valid(values, theta)
+            return self.density.flat_logp(values, theta)
         is_valid = ~pt.isnan(values).any(axis=-1)
         filled = pt.switch(
             is_valid[..., None], values, self.density.held[0, : values.type.shape[-1]]
         )
-        logp = pt.switch(is_valid, self._of_valid(filled, theta), 0.0)
+        logp = pt.switch(is_valid, self.density.flat_logp(filled, theta), 0.0)
         logp += self.validity.log_chance(theta, is_valid)
         if parent is None:
             return logp
@@ -129,7 +124,7 @@ class LearnedLikelihood(Stored):
     def simulate(self, rng: np.random.Generator, size: Any, *parameters: np.ndarray) -> np.ndarray:
         theta = parameters[0]
         theta = theta if size is None else np.broadcast_to(theta, (*size, theta.shape[-1]))
-        rows = self.density.rounded(self.density.rows(theta, rng))
+        rows = self.density.rows(theta, rng)
         if self.validity and len(parameters) == 1:
             rows[rng.random(theta.shape[:-1]) >= self.validity.chance(theta)] = np.nan
         return rows
@@ -145,7 +140,7 @@ class LearnedLikelihood(Stored):
     def logp(self, x: Any, theta: Any) -> Any:
         """Return log p(x | θ) of valid outputs, for numbers or for PyTensor variables."""
         log = pt.log if is_symbolic(theta) else np.log
-        return self._of_valid(*self.density.flat(x, theta)) + log(self.valid(theta))
+        return self.density.logp(x, theta) + log(self.valid(theta))
 
     def coverage(self, theta: Any = None, x: Any = None, *, seed: Any = None) -> Calibration:
         """Rank valid outputs among draws of q: by default, those that training held out."""
@@ -185,7 +180,7 @@ def learn_likelihood(
     found = read_simulations(theta, x)
     is_valid, validity = found.is_valid, None
     parameters, outputs = found.valid()
-    fitted = fit_density(outputs, parameters, density, bounds=bounds, seed=seed, by_cell=True)
+    fitted = fit_density(outputs, parameters, density, bounds=bounds, seed=seed, discrete="coarse")
     if not is_valid.all():
         rng = own_stream(fitted.seed, "validity")
         with one_blas_thread():

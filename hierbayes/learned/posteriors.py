@@ -29,29 +29,27 @@ class LearnedPosterior(Stored):
     density: Density
     failed: int
 
-    def _check(self, observed: Any) -> None:
+    def _checked(self, observed: Any) -> np.ndarray:
+        """A table of one row is taken for one observation."""
         side = self.density.condition
-        rows = side.features.array(observed).reshape(-1, side.features.size)
-        refuse_missing(rows, "observed")
+        flat = side.features.observations(observed)
+        refuse_missing(rows := flat.reshape(-1, side.features.size), "observed")
         side.check(rows, "observed")
+        return side.features.shaped(rows[0] if len(rows) == 1 else flat)
 
     def draw(self, observed: Any, size: int, *, seed: int | None = None) -> np.ndarray:
-        """Return ``size`` independent draws, or that many for each of an array of observations.
+        """Return ``size`` independent draws, or that many for each of several observations.
 
         Raises
         ------
         ValueError
             If an observation lies far outside the simulations.
         """
-        self._check(observed)
-        draws = self.density.draw(size, observed, seed=seed)
-        features = self.density.values.features
-        return features.shaped(self.density.rounded(features.array(draws)))
+        return self.density.draw(size, self._checked(observed), seed=seed)
 
     def logp(self, theta: Any, observed: Any) -> Any:
         """Return the normalised log posterior density."""
-        self._check(observed)
-        return self.density.logp(theta, observed)
+        return self.density.logp(theta, self._checked(observed))
 
     def coverage(self, theta: Any = None, x: Any = None, *, seed: Any = None) -> Calibration:
         """Rank true parameters among their posteriors' draws: by default, the held-out ones."""
@@ -86,11 +84,16 @@ def learn_posterior(
     array([1., 4.])
     """
     found = read_simulations(theta, x)
-    is_valid, weights = found.is_valid, read_weights(weights, len(found.x))
+    is_valid, weights = found.is_valid, read_weights(weights, len(found.x), theta)
     if failed := int((~is_valid).sum()):
         message = f"{failed} of {len(is_valid)} simulations have a NaN or an infinity: left out."
         warnings.warn(message, stacklevel=2)
     fitted = fit_density(
-        *found.valid(), density, bounds=bounds, weights=weights[is_valid], seed=seed
+        *found.valid(),
+        density,
+        bounds=bounds,
+        weights=weights[is_valid],
+        seed=seed,
+        discrete="whole",
     )
     return LearnedPosterior(fitted, failed)

@@ -8,8 +8,8 @@ from hierbayes.learned.warps import Warp
 
 _KEPT, _TRIED = 2000, 2000
 # Directions in which the simulations vary less than this are all given this width.
-_THINNEST = 1e-3
-_SLACK, _LEAST_DISTANCE = 1.5, 0.75
+_THINNEST = 1e-4
+_SLACK, _LEAST_DISTANCE = 1.5, 0.3
 
 
 class Reach(NamedTuple):
@@ -58,7 +58,7 @@ def fit_reach(warp: Warp, rows: np.ndarray) -> Reach:
     ends, inner = ordered[:, [0, -1]], ordered[:, [10, -11]]
     # A thin tail can go on well past its last simulation, and a sharp edge cannot.
     margins = np.maximum(3 * np.abs(ends - inner), 0.05 * np.ptp(ends, axis=1, keepdims=True))
-    ranges = (ends + np.maximum(margins, _THINNEST) * [-1, 1]).T[..., None]
+    ranges = (ends + np.maximum(margins, 10 * _THINNEST) * [-1, 1]).T[..., None]
     tried, kept = np.split(warped, [min(_TRIED, len(rows) // 2)], axis=1)
     variances, axes = np.linalg.eigh(kept @ kept.T / kept.shape[1])
     whitener = (axes / np.sqrt(variances.clip(_THINNEST**2))).T

@@ -11,7 +11,7 @@ import xarray as xr
 from hierbayes.data.files import PathLike
 from hierbayes.learned.densities import Density
 from hierbayes.learned.families import Family, Gaussian
-from hierbayes.learned.features import Features, read_simulations, refuse_missing
+from hierbayes.learned.features import Features, read_rows, read_simulations, refuse_missing
 from hierbayes.learned.fitting import chosen_family, fit_density
 from hierbayes.learned.regions import Region, draw_within, likely_region
 from hierbayes.learned.simulators import Prior, Simulator, check_simulations
@@ -99,7 +99,7 @@ def sequential_posterior(
     space, family = Prior(prior), chosen_family(density)
     if space.target.discrete:
         raise ValueError(f"prior: {space.target.discrete} is discrete. Use learn_posterior.")
-    observed = np.asarray(observed, float)
+    observed = read_rows([observed], "observed")[1].reshape(np.shape(observed))
     refuse_missing(flat := observed.ravel(), "observed")
     folder = None if checkpoint is None else Path(checkpoint)
     job = [identities.of_model(space.model), identities.of_array(flat)] if folder else []
@@ -204,7 +204,10 @@ def _learned(
         (found.outputs, found.x[kept]),
     )
     seed = int(rng.integers(2**32))
-    return fit_density(*tables, family, bounds=space.bounds, weights=weights[kept], seed=seed)
+    density = fit_density(*tables, family, bounds=space.bounds, weights=weights[kept], seed=seed)
+    if not density.baseline.is_free.all():
+        raise ValueError("The simulator has no noise, so the posterior is a point. Add the errors.")
+    return density
 
 
 def _allowed_draws(

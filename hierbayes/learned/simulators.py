@@ -10,6 +10,7 @@ import pandas as pd
 import pymc as pm
 from pymc.distributions.shape_utils import change_dist_size
 from pymc.logprob import transforms
+from pytensor.graph.traversal import ancestors
 
 from hierbayes.data.files import PathLike
 from hierbayes.distributions.affine import Standardised
@@ -33,6 +34,9 @@ def _as_model(prior: Any) -> pm.Model:
     named = prior if isinstance(prior, Mapping) else {"theta": prior}
     if not all(map(is_random, named.values())):
         raise ValueError("prior: give a pm.Model, a .dist(), or a dict of .dist()s by name.")
+    parts = [v for rv in named.values() for v in ancestors(rv.owner.inputs) if is_random(v)]
+    if len({*parts}) < len(parts) or {*parts} & {*named.values()}:
+        raise ValueError("prior: its entries depend on each other. Write them in a pm.Model.")
     model = pm.Model(model=None)
     for name, rv in named.items():
         model.register_rv(change_dist_size(rv, (), expand=True), name)

@@ -75,7 +75,7 @@ def _summaries(density: Density, x: Variable) -> list[Variable]:
     # Solving for the parameters takes each one's dependence on the earlier ones out.
     slopes = np.linalg.solve(np.eye(len(baseline.scale)) - baseline.on_earlier, baseline.on_context)
     learned = [density.family.summaries(member, context) for member in density.members]
-    return [pt.concatenate([slopes @ context, *learned])]
+    return [pt.concatenate([slopes @ density.given_warp.forward(x), *learned])]
 
 
 def learn_summary(

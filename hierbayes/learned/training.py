@@ -24,9 +24,11 @@ _SPARSITY, _LESS_SPARSE = 0.2, 0.06
 _LITTLE_OVERFIT = 0.12
 # When the held-out rows are scored. A small set of rows can be overfitted very early.
 _CHECKS = np.r_[0, 0.01, 0.02, 0.04, np.linspace(0.08, 1, 11)]
-_PILOT_SHARE = 0.3
-# Networks are added for as long as the last one raised the held-out log density by this much.
-_WORTH_ANOTHER, _MOST_NETWORKS = 0.035, 4
+_TRIAL_SHARE = 0.3
+# Another network is added if averaging two, and then three, raised the held-out score by this.
+_WORTH_ANOTHER = (-np.inf, 0.035, 0.25, np.inf)
+# If the rest of the first network's training gains less than this, later ones get only half.
+_WORTH_FULL_LENGTH = 0.03
 # One wild row must not decide between two fits.
 _LEAST_LOGP = -30.0
 
@@ -59,7 +61,7 @@ class Network:
 
     def widths(self, size: int) -> tuple[int, ...]:
         """Return the hidden layers' widths, for this many features."""
-        return self.hidden or (int(np.clip(32 + 16 * ((size + 1) // 2), 64, 256)),) * 3
+        return self.hidden or (int(np.clip(32 + 16 * (size // 2), 64, 256)),) * 3
 
     def start(self, order: np.ndarray, given: int, rng: np.random.Generator) -> list[Layer]:
         """Return its layers. ``order`` has each residual's place, and ``given`` counts context."""
@@ -80,28 +82,34 @@ class Network:
         size, rows = training.residuals.shape
         batch = int(np.clip(16 * round(rows**0.5 / 8), min(32, rows), 1024))
         steps = self.epochs * (rows // batch) if self.epochs else max(int(30 * rows**0.5), 1500)
-        members, scores = list[Member](), list[np.ndarray]()
         trainer, order = _Trainer(self, training, held, batch, rng), np.arange(size)
-        while len(members) < (self.networks or _MOST_NETWORKS):
+        layers = self.start(order, len(training.context), rng)
+        if self.networks:
+            found = [trainer.run(layers, None, steps, "Network 1")]
+        else:
+            first, trial = trainer.run(layers, None, int(_TRIAL_SHARE * steps), "Trial")
+            if not trainer.is_better(trial, self.plain(held), 0.002):
+                return []
+            found = [trainer.run(layers, first, int((1 - _TRIAL_SHARE) * steps), "Network 1")]
+            steps //= 1 if trainer.is_better(found[0][1], trial, _WORTH_FULL_LENGTH) else 2
+        trainer.sparsity = (
+            _LESS_SPARSE if trainer.overfit(*found[0]) < _LITTLE_OVERFIT else _SPARSITY
+        )
+
+        def wants_another() -> bool:
+            if self.networks:
+                return len(found) < self.networks
+            scores = np.array([score for _, score in found])
+            pooled = logsumexp(scores, axis=0) - np.log(len(found))
+            return trainer.is_better(pooled, scores.mean(axis=0), _WORTH_ANOTHER[len(found) - 1])
+
+        while wants_another():
+            order = order.max() - order if len(found) % 2 else rng.permutation(size)
             layers = self.start(order, len(training.context), rng)
-            first = None
-            if not members and not self.networks:
-                first, score = trainer.run(layers, None, int(_PILOT_SHARE * steps), "Trial")
-                if not trainer.is_better(score, self.plain(held), -0.002):
-                    return []
-            member, score = trainer.run(layers, first, steps, f"Network {len(members) + 1}")
-            members.append(member)
-            scores.append(score)
-            if len(members) == 1 and trainer.overfit(member, score) < _LITTLE_OVERFIT:
-                trainer.sparsity = _LESS_SPARSE
-            elif len(members) == 2 and not trainer.is_better(score, scores[0], 0.0):
+            found.append(trainer.run(layers, None, steps, f"Network {len(found) + 1}"))
+            if len(found) == 2 and not trainer.is_better(found[1][1], found[0][1], 0.0):
                 trainer.sparsity = _SPARSITY
-            if not self.networks and len(scores) > 1:
-                gain = logsumexp(scores, axis=0) - np.log(len(scores)) - np.mean(scores, axis=0)
-                if gain @ held.weights / len(gain) < _WORTH_ANOTHER:
-                    break
-            order = order.max() - order if len(members) % 2 else rng.permutation(size)
-        return members
+        return [member for member, _ in found]
 
 
 def _scores(network: Network, *tensors: Variable) -> list[Variable]:
@@ -139,7 +147,7 @@ class _Trainer:
         """Compare held-out log densities. The margin is by default 1.5 of the gain's errors."""
         gains = np.nan_to_num(new - old, nan=_LEAST_LOGP).clip(_LEAST_LOGP, -_LEAST_LOGP)
         gains = gains * self.held.weights
-        return gains.mean() > (1.5 * gains.std() / len(gains) ** 0.5 if margin is None else -margin)
+        return gains.mean() > (1.5 * gains.std() / len(gains) ** 0.5 if margin is None else margin)
 
     def _batches(self) -> Any:
         count = len(self.rows) // self.batch

@@ -13,7 +13,7 @@ from pytensor.tensor.random.op import RandomVariable
 
 from hierbayes.distributions import Draws
 from hierbayes.distributions.boxes import Box
-from hierbayes.learned.densities import Density
+from hierbayes.learned.densities import Density, Side
 
 # The most that may lie out of reach of one element's draws, and how many rows are looked at.
 _MOST_OUTSIDE, _MOST_CHECKED = 0.05, 20_000
@@ -24,6 +24,9 @@ class Source(Protocol):
 
     @property
     def density(self) -> Density: ...
+
+    @property
+    def domain(self) -> Side | None: ...
 
     def flat_logp(self, values: Variable, *parameters: Any) -> Variable:
         """Return the log density."""
@@ -53,9 +56,9 @@ class LearnedRV(RandomVariable):
     def faults(self, rv: Variable, draws: Draws) -> list[str]:
         """Object if a posterior lies where the estimator could only guess."""
         density, found = self.source.density, []
-        for parameter in self.dist_params(rv.owner) if density.given else ():
+        for parameter in self.dist_params(rv.owner):
             rows = draws.evaluate([parameter])[0]
-            found += _outside(f"The parameters of {rv.name} lie", density.given, rows)
+            found += _outside(f"The parameters of {rv.name} lie", self.source.domain, rows)
         if rv in draws.model.free_RVs:
             rows = density.values.features.array(draws.evaluate([rv])[0])
             found += _outside(f"{rv.name} lies", density.values, rows)
@@ -91,6 +94,15 @@ class Learned(pm.Continuous):
 
     @classmethod
     def dist(cls, source: Source, *parameters: Variable, **options: Any) -> Variable:
+        own, shape = source.density.values.features.shape, options.get("shape")
+        if own and shape is not None:
+            ends = zip(
+                own[::-1],
+                [*(shape if isinstance(shape, tuple | list) else [shape])[::-1], -1],
+                strict=False,
+            )
+            if any(isinstance(length, int | np.integer) and length != n for n, length in ends):
+                raise ValueError(f"shape: must end in that of one value, {own}, but is {shape}.")
         return super().dist([source, *parameters], **options)
 
 
@@ -111,7 +123,7 @@ def _transform(op: LearnedRV, rv: Variable) -> Box:
     warp, size = density.values.reach.warp, density.values.features.size
     centre, beside = warp.backward(np.tile([0.0, 1.0], (size, 1))).T
     # A constant feature has no width, but its density is a very narrow Gaussian.
-    width = np.where(warp.varies, beside - centre, 1e-6 * (warp.knee * warp.scale)[:, 0])
+    width = np.where(warp.varies, beside - centre, 1e-9 * (warp.knee * warp.scale)[:, 0])
     bounds = np.where(warp.varies, density.bounds, [[-np.inf], [np.inf]])
     parts = (tuple(part.tolist()) for part in (*bounds, centre, width))
     return Box(*parts, shape=density.values.features.shape)  # type: ignore[misc]

@@ -12,7 +12,9 @@ _STRAIGHT = 1e7
 _WORTH_BENDING = 0.15
 # The logarithm of a smaller count would be mostly noise.
 _SMALL_COUNT = 30
-_SAMPLED = 500
+_SAMPLED, _COMPARED = 500, 3000
+# Bends are undone if that makes a linear fit this much better, in log density a row.
+_WORTH_STRAIGHTENING = 0.5
 
 
 class Warp(NamedTuple):
@@ -36,12 +38,15 @@ class Warp(NamedTuple):
         bend = pt.log1p(pt.sqr((values - self.centre) / self.knee))
         return -np.log(self.knee * self.scale).sum() - 0.5 * bend.sum(axis=0)
 
+    def part(self, features: slice) -> "Warp":
+        return Warp(*(array[features] for array in self))
+
     def backward(self, warped: np.ndarray) -> np.ndarray:
         offsets = self.knee * np.sinh((warped * self.scale + self.shift).clip(-600, 600))
         return self.centre + offsets * self.varies[:, None]
 
 
-def fit_warp(rows: np.ndarray) -> Warp:
+def fit_warp(rows: np.ndarray, may_bend: Any = True) -> Warp:
     """Choose for each column the centre and knee that make it most nearly Gaussian."""
     places = np.linspace(0, len(rows) - 1, min(len(rows), _SAMPLED)).round().astype(int)
     ordered = np.sort(rows.T, axis=1)[:, places]
@@ -71,9 +76,39 @@ def fit_warp(rows: np.ndarray) -> Warp:
 
     scores = np.array([fit(*option) for option in options])
     scores[0] += np.where(varies[:, 0], _WORTH_BENDING, 0)
-    centre, knee = options[scores.argmax(axis=0) * varies[:, 0], :, range(len(ordered))].swapaxes(
-        0, 1
-    )
+    best = scores.argmax(axis=0) * (varies[:, 0] & may_bend)
+    centre, knee = options[best, :, range(len(ordered))].swapaxes(0, 1)
     bent = np.arcsinh((rows.T - centre) / knee)
     shift, scale = bent.mean(axis=1, keepdims=True), bent.std(axis=1, keepdims=True)
     return Warp(centre, knee, shift, np.where(varies, scale, 1 / _STRAIGHT), varies[:, 0])
+
+
+def straightened(rows: np.ndarray, bent: Warp, given: int) -> Warp:
+    """Undo the bends that hide a linear relation, such as a log-uniform θ's with θ + noise.
+
+    The first ``given`` columns are context, and the fit is of the others.
+    """
+    is_bent = bent.scale[:, 0] > 1e3 / _STRAIGHT
+    if not is_bent.any():
+        return bent
+    few, warps = (
+        rows[:: max(len(rows) // max(_COMPARED, 10 * rows.shape[1]), 1)].T,
+        (fit_warp(rows, False), bent),
+    )
+    columns = [warp.forward(few) for warp in warps]
+    slopes = [
+        -np.log(warp.scale * np.hypot(warp.knee, few - warp.centre)).mean(axis=1) for warp in warps
+    ]
+
+    def score(bends: np.ndarray) -> float:
+        design = np.vstack([np.ones(few.shape[1]), np.where(bends[:, None], *columns[::-1])])
+        root = np.linalg.cholesky(design @ design.T + 1e-10 * few.shape[1] * np.eye(len(design)))
+        return (np.where(bends, *slopes[::-1]) - np.log(root.diagonal()[1:]))[given:].sum()
+
+    # Try them all straight, and then each modelled feature with those that follow it closely.
+    is_close = np.abs(columns[1][given:] @ columns[1].T) > 0.9 * few.shape[1]
+    bends, best = is_bent, score(is_bent)
+    for group in [is_bent, *np.unique(is_close[is_bent[given:]], axis=0)[:20]]:
+        if (found := score(bends & ~group)) > best + _WORTH_STRAIGHTENING:
+            bends, best = bends & ~group, found
+    return bent if bends is is_bent else fit_warp(rows, bends)

@@ -6,6 +6,7 @@ from hierbayes.models.catalogues.builder import population
 from hierbayes.models.catalogues.detection import Detection, Injections
 from hierbayes.models.catalogues.objects import Samples
 from hierbayes.models.catalogues.shapes import Bins, LogDensity, PowerLaw, Schechter
+from hierbayes.models.clouds.builder import deconvolution
 from hierbayes.models.relations.builder import regression
 from hierbayes.models.relations.groups import Groups
 from hierbayes.models.relations.populations import Mixture
@@ -13,6 +14,7 @@ from hierbayes.models.relations.scatter import Orthogonal, Outliers, StudentT, V
 from hierbayes.models.selection import Completeness, Threshold
 from hierbayes.models.skies.builder import sky
 from hierbayes.models.skies.spectra import Bandpowers
+from hierbayes.models.smooths.builder import gp_density
 from hierbayes.models.vectors.builder import gaussian
 
 __all__ = [
@@ -33,8 +35,10 @@ __all__ = [
     "StudentT",
     "Threshold",
     "Varying",
+    "deconvolution",
     "flat",
     "gaussian",
+    "gp_density",
     "jeffreys",
     "population",
     "regression",

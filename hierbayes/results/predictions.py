@@ -119,7 +119,7 @@ def predict(
 
 def _in_order(x: Any, model: pm.Model, part: str) -> Any:
     """Put named columns in the order of the model's predictors or properties."""
-    dims = (f"{part}::{dim}" if part else dim for dim in ("predictor", "property"))
+    dims = (f"{part}::{dim}" if part else dim for dim in ("predictor", "property", "axis"))
     names = next((model.coords[dim] for dim in dims if dim in model.coords), None)
     if names and isinstance(x, list | tuple) and len(x) == len(names):
         given = {getattr(column, "name", None): column for column in x}

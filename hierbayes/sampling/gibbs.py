@@ -9,12 +9,14 @@ from typing import Any
 import numpy as np
 from pytensor.graph.traversal import ancestors
 
+from hierbayes.distributions.estimates import estimator_noises
 from hierbayes.sampling.attempts import Attempt, Setup
 from hierbayes.sampling.chains import Chain
 from hierbayes.sampling.conjugacy import fixed_bounds, gaussian_steps, is_gaussian
 from hierbayes.sampling.dispersal import disperse
 from hierbayes.sampling.steps.block import Block
 from hierbayes.sampling.steps.discrete import discrete_step
+from hierbayes.sampling.steps.ellipse import Ellipse
 from hierbayes.sampling.steps.gaussian import GaussianStep
 from hierbayes.sampling.steps.local import Slice
 from hierbayes.sampling.steps.nuts import NutsBlock
@@ -70,7 +72,8 @@ class Gibbs:
         taken = [name for key in paired for name in ([key] if isinstance(key, str) else key)]
         if unknown := set(taken) - model.rvs.keys():
             raise ValueError(f"conditionals: {sorted(unknown)} are not among {[*model.rvs]}.")
-        others = [name for name in model.rvs if name not in taken]
+        noises = [rv.name for rv in estimator_noises(model.model)]
+        others = [name for name in model.rvs if name not in (*taken, *noises)]
         continuous = [name for name in others if name not in model.discrete]
 
         # A user's draw holds the others' own values fixed, so their coordinates must not follow it.
@@ -106,6 +109,7 @@ class Gibbs:
             return [
                 *(UserConditional(target, key, f) for key, f in paired.items()),
                 *(discrete_step(target, name) for name in others if name in target.discrete),
+                *(Ellipse(target, [name]) for name in noises),
                 *map(copy, exact),
                 *([NutsBlock(target, smooth, start)] if smooth else []),
                 *([Slice(target, sliced, start, tune)] if sliced else []),

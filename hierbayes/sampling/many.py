@@ -115,13 +115,23 @@ def simulate_many(
         raise ValueError("parameters: give at least one row.")
     identity = identities.of_function(simulator) + identities.of_array(rows) if checkpoint else ""
     batch = Batch("Simulating", partial(_simulate, simulator, rows), len(rows), seed, identity)
-    return np.concatenate([piece["x"].values for piece in batch.run(executor, checkpoint)])
+    return _stacked([row for piece in batch.run(executor, checkpoint) for row in piece["x"].values])
+
+
+def _stacked(outputs: list[Any]) -> np.ndarray:
+    """A failure may be a single NaN, whatever the shape of the other outputs."""
+    shapes = {np.shape(x) for x in outputs if np.ndim(x) or not np.isnan(x)}
+    if len(shapes) > 1:
+        raise ValueError(f"The simulator gave outputs of different shapes: {sorted(shapes)[:3]}.")
+    found = np.empty((len(outputs), *(shapes.pop() if shapes else ())))
+    for i, output in enumerate(outputs):
+        found[i] = output
+    return found
 
 
 def _simulate(
     simulator: Any, rows: np.ndarray, piece: range, generators: list[np.random.Generator]
 ) -> xr.DataTree:
-    found = np.array(
-        [simulator(rows[i].copy(), rng) for i, rng in zip(piece, generators, strict=True)], float
-    )
+    pairs = zip(piece, generators, strict=True)
+    found = _stacked([np.array(simulator(rows[i].copy(), rng), float) for i, rng in pairs])
     return xr.DataTree(xr.Dataset({"x": xr.DataArray(found)}))

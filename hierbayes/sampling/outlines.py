@@ -1,15 +1,22 @@
-"""A model's outline: the model with its fields roughly integrated out."""
+"""A model's outline: the model with its fields roughly integrated out, and its noise held still."""
 
+import numpy as np
 import pymc as pm
+import pytensor.tensor as pt
 from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import ancestors
 
+from hierbayes.distributions.estimates import estimator_noises
 from hierbayes.distributions.protocol import Field, fields
 from hierbayes.sampling.surgery import with_replaced
 
 
 def outline(model: pm.Model) -> pm.Model:
     """Return a small model with the same other variables, and nearly their posterior."""
+    if noises := estimator_noises(model):
+        rng = np.random.default_rng(0)
+        held = {rv: pt.as_tensor(rng.standard_normal(rv.type.shape)) for rv in noises}
+        model = with_replaced(model, lambda copies: {copies[rv]: held[rv] for rv in held})
     parts = {model[field.variable]: field.outline(model) for field in fields(model)}
     if not parts:
         return model

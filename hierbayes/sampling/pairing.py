@@ -71,7 +71,7 @@ def _is_same(first: np.ndarray, second: np.ndarray) -> bool:
         return np.array_equal(first.ravel(), second.ravel())
     is_square = first.ndim == 2 and len(first) == len(first.T)
     slack = 1e-8 * np.abs(first).max(axis=0) if is_square else 0.0
-    return np.allclose(first, second.reshape(first.shape), rtol=1e-13, atol=slack)
+    return np.allclose(first, second.reshape(first.shape), rtol=1e-13, atol=slack, equal_nan=True)
 
 
 def thinned(model: pm.Model, fit: xr.DataTree, draws: int | None) -> xr.Dataset:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 
+from hierbayes.distributions.estimates import estimator_noises
 from hierbayes.distributions.protocol import fields
 from hierbayes.sampling.attempts import Attempt, Method, Setup
 from hierbayes.sampling.auto import Auto
@@ -16,6 +17,7 @@ from hierbayes.sampling.convergence import Verdict, judge
 from hierbayes.sampling.draws import PosteriorDraws
 from hierbayes.sampling.executors import extend
 from hierbayes.sampling.fields import FieldSetup
+from hierbayes.sampling.noisy import NoisySetup
 from hierbayes.sampling.outlines import outline
 from hierbayes.sampling.scaled_priors import scaled_prior_faults
 from hierbayes.sampling.stand_ins import MOST_ROUNDS, StandIns
@@ -70,7 +72,7 @@ class Run:
 
     def of(self, model: pm.Model, setup: Setup | None = None) -> tuple[list[Attempt], bool]:
         """Sample a model as it is. It may have been surveyed already."""
-        kind = FieldSetup if fields(model) else Setup
+        kind = FieldSetup if fields(model) else NoisySetup if estimator_noises(model) else Setup
         setup = setup or kind(model, self.chains, self.tune, self.start, self.rng)
         setup.trusts_priors, history = self.trusts_priors, []
         try:

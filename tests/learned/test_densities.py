@@ -166,6 +166,13 @@ def test_weights_and_copies_of_rows():
     assert density.logp(fresh).mean() > stats.norm.logpdf(fresh).sum(axis=1).mean() - 0.15
 
 
+def test_weights_that_make_an_exponential_keep_its_tail():
+    log_mass = np.random.default_rng(1).uniform(10, 15, 20_000)
+    options = {"weights": 10 ** (-0.9 * log_mass), "bounds": (10, 15), "density": "gaussian"}
+    density = learn_density(log_mass, **options, seed=1)
+    assert np.diff(density.logp([10.5, 13.5])).item() == pytest.approx(-2.7 * np.log(10), rel=0.1)
+
+
 def test_columns_are_matched_by_name():
     values, context = banana(300, np.random.default_rng(1))
     table = pd.DataFrame(values, columns=["a", "b"])
@@ -209,6 +216,9 @@ ROWS = np.random.default_rng(1).normal(size=(200, 2))
         (ROWS, {"bounds": (-1, 1)}, "beyond its bounds"),
         (ROWS, {"bounds": [(-9, 9), (-9, 9)]}, r"as \(lows, highs\)"),
         (ROWS, {"bounds": ([0, 0, 0], None)}, "bounds: expected"),
+        (ROWS + [0, 10], {"bounds": [(-5, 4), (6, 15)]}, "a pair for each feature"),
+        (pd.DataFrame(ROWS), {"weights": pd.Series(np.ones(200))[::-1]}, "different orders"),
+        (ROWS, {"bounds": {"values[0]": 0}}, "bounds: expected"),
         (ROWS, {"bounds": {"mass": (0, 1)}}, "not among"),
         (ROWS, {"weights": ROWS[:, 0]}, "negative weight"),
         (ROWS, {"weights": np.exp(9 * ROWS[:, 0])}, "with their weights"),

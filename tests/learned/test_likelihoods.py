@@ -65,7 +65,8 @@ def test_parameters_may_be_hierarchical(skewed):
 
 def test_failures_are_counted_and_their_chance_is_learned(detected):
     assert abs(detected.failed - 15_000) < 300
-    np.testing.assert_allclose(detected.valid(GRID), special.ndtr(GRID), atol=0.03)
+    # Three binomial errors, for the 1,250 simulations within 0.25 of a point.
+    np.testing.assert_allclose(detected.valid(GRID), special.ndtr(GRID), atol=1.5 / 1250**0.5)
     np.testing.assert_allclose(
         np.exp(detected.logp(0.5, GRID)), stats.norm.pdf(GRID, 0.5), atol=0.04
     )
@@ -132,6 +133,34 @@ def test_counts_give_the_likelihood_of_counts(kind):
         assert found[1] == pytest.approx(sd, rel=0.15)
     draws = pm.draw(likelihood.dist(0.0, size=100), random_seed=1, mode="FAST_COMPILE")
     assert (draws == draws.round()).all()
+
+
+def test_several_counts_with_a_bound_have_probabilities_that_add_up():
+    rng = np.random.default_rng(1)
+    theta = rng.uniform(0.2, 2, 3000)
+    x = rng.poisson(theta[:, None], (3000, 3))
+    likelihood = hb.learn_likelihood(theta, x, bounds=(0, None), density=ONE, seed=1)
+    every = np.indices((10, 10, 10)).reshape(3, -1).T
+    found = np.exp(likelihood.logp(every, 0.5))
+    assert found.sum() == pytest.approx(1, abs=0.08)
+    assert found[0] == pytest.approx(np.exp(-1.5), rel=0.2)
+
+
+def test_rows_that_all_failed_are_an_upper_limit(detected, tmp_path):
+    with pm.Model() as model:
+        detected("x", pm.Uniform("mean", -6, 6), observed=np.full((30, 1), np.nan))
+    fit, grid = hb.sample(model, seed=1), 2 * GRID
+    assert_close(fit, "mean", *moments(30 * special.log_ndtr(-grid), grid))
+    assert model["x"].type.shape == (30,)
+    hb.report(model, fit, tmp_path / "fit.html")
+
+
+def test_a_list_has_an_entry_for_each_parameter(skewed):
+    places, x = np.array([0.0, 1.0, 2.0]), np.array([0.5, 1.0, 2.5])
+    expected = skewed.logp(x, {"place": places, "width": 1.0})
+    np.testing.assert_array_equal(skewed.logp(x, [places, 1.0]), expected)
+    with pytest.raises(ValueError, match="rows or columns"):
+        skewed.logp(x[:2], [places[:2], np.ones(2)])
 
 
 def test_it_will_not_guess(skewed):

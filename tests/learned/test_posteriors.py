@@ -159,6 +159,53 @@ def test_rounds_survive_an_interruption(tmp_path):
         run(lambda: -1, checkpoint=tmp_path, seed=resumed.attrs["seed"] + 1)
 
 
+def test_a_bare_nan_is_a_failure_of_any_shape():
+    theta, x = simulate(lambda row, rng: row * [1, 2] if row > 0 else np.nan, pm.Normal.dist(), 900)
+    np.testing.assert_array_equal(x, np.where(theta > 0, theta.to_numpy() * [1, 2], np.nan))
+
+
+def test_a_dict_of_linked_priors_is_refused():
+    with pytest.raises(ValueError, match="depend on each other"):
+        simulate(np.add, {"mean": (mean := pm.Normal.dist()), "z": pm.Normal.dist(mean)}, 9)
+
+
+@pytest.mark.parametrize("kind", ["narrow", "log-uniform"])
+def test_a_posterior_far_narrower_than_its_prior(kind):
+    rng = np.random.default_rng(1)
+    theta = rng.uniform(0, 1e6, 4000) if kind == "narrow" else 10 ** rng.uniform(-2, 3, 4000)
+    posterior = hb.learn_posterior(theta, rng.normal(theta, 0.1), bounds=(0, 1e6), seed=1)
+    draws = posterior.draw([[500.0]], 4000, seed=1)
+    assert draws.shape == (4000,)
+    assert stats.kstest(draws, stats.norm(500, 0.1).cdf).statistic < 0.1
+
+
+def test_fractions_that_add_up_to_one_still_do():
+    rng = np.random.default_rng(1)
+    theta = rng.dirichlet(np.ones(3), 2000)
+    posterior = hb.learn_posterior(theta, rng.normal(theta, 0.2), bounds=(0, 1), density="gaussian")
+    draws = posterior.draw([0.6, 0.5, -0.1], 2000)
+    np.testing.assert_allclose(draws.sum(axis=1), 1, atol=1e-5)
+    assert draws.min() > 0
+
+
+def test_a_whole_parameter_gets_its_probabilities():
+    rng = np.random.default_rng(1)
+    theta, values = rng.integers(5, size=8000), np.arange(5)
+    posterior = hb.learn_posterior(theta, rng.normal(theta, 0.4), bounds=(0, 4), seed=1)
+    for observed in (0.3, 2.0):
+        exact = stats.norm.pdf(values, observed, 0.4)
+        shares = (posterior.draw(observed, 10_000, seed=1) == values[:, None]).mean(axis=1)
+        for found in (shares, np.exp(posterior.logp(values, observed))):
+            np.testing.assert_allclose(found, exact / exact.sum(), atol=0.08)
+
+
+def test_an_observation_in_a_gap_is_an_error():
+    rng = np.random.default_rng(1)
+    theta = rng.random(2000) + 10 * rng.integers(2, size=2000)
+    with pytest.raises(ValueError, match="far outside"):
+        hb.learn_posterior(theta, rng.normal(theta, 0.02), density="gaussian").draw(5.5, 1)
+
+
 @pytest.mark.parametrize(
     ("prior", "observed", "message"),
     [

@@ -9,7 +9,7 @@ import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
 from hierbayes.distributions.affine import Standardised
-from hierbayes.distributions.true_x import Population
+from hierbayes.distributions.true_x import Population, correlated_root
 from hierbayes.models.drafts import Draft, Scope, fixed_prior, guided
 from hierbayes.models.priors import POSITIVE, Parameter
 from hierbayes.models.relations.groups import by_group, by_row, parameter_by_row
@@ -106,15 +106,8 @@ class GaussianX:
         for i, j in enumerate(layout.exact):
             offset = scope[f"exact_{layout.axis(j)}"] - scope["x_centre"][j]
             means = [mean + scope["x_trend"][k, i] * offset for k, mean in enumerate(means)]
-        pairs, rows = list(combinations(range(len(sds)), 2)), []
-        for k, sd in enumerate(sds):
-            row = []
-            for earlier in range(k):
-                corr = scope["x_partial_corr"][pairs.index((earlier, k))]
-                row.append(sd * corr)
-                sd = sd * pt.sqrt(1 - corr**2)
-            rows.append((*row, sd))
-        return Population(log_weight, tuple(means), tuple(rows))
+        root = correlated_root(sds, lambda pair: scope["x_partial_corr"][pair])
+        return Population(log_weight, tuple(means), root)
 
 
 @dataclass(frozen=True, init=False)

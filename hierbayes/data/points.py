@@ -1,0 +1,170 @@
+"""Points in several dimensions, each with its own errors, projection and gaps."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from hierbayes.data.columns import plain, refuse_rows
+from hierbayes.data.measured import Measured
+
+MOST_AXES, MOST_POINTS = 12, 10**7
+
+
+@dataclass(frozen=True)
+class Points:
+    """Each row is ``projection @ true + root @ Normal(0, I)``, but for the values that it lacks.
+
+    Those are zero here, with no projection and an error of 1, so they tell nothing. ``root`` is
+    lower triangular, and ``projection`` is None if it is the identity for every row.
+    """
+
+    values: np.ndarray
+    root: np.ndarray
+    projection: np.ndarray | None
+    is_missing: np.ndarray
+    names: tuple[str, ...] | None
+
+    @property
+    def size(self) -> int:
+        """The number of true dimensions."""
+        return (self.values if self.projection is None else self.projection).shape[-1]
+
+    def take(self, rows: Any) -> "Points":
+        projection = None if self.projection is None else self.projection[rows]
+        return Points(
+            self.values[rows], self.root[rows], projection, self.is_missing[rows], self.names
+        )
+
+    def moments(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the rough centre and spread of the true values along each axis, errors included."""
+        if self.projection is None:
+            centre, variance = (
+                self.values.mean(axis=0),
+                np.square(self.root).sum(axis=2).mean(axis=0),
+            )
+            return centre, _positive(np.sqrt(self.values.var(axis=0) + variance))
+        design, values = self.projection[~self.is_missing], self.values[~self.is_missing]
+        variances = np.square(self.root).sum(axis=2)[~self.is_missing]
+        units = np.sqrt(np.square(design).mean(axis=0))
+        lengths = np.linalg.norm(design / np.where(units, units, 1), axis=1).clip(1e-300)
+        design, values = design / np.where(units, units, 1) / lengths[:, None], values / lengths
+        if np.linalg.eigvalsh(gram := design.T @ design)[0] < 1e-10 * len(design):
+            raise ValueError("Some direction of the true values is not measured in any row.")
+        centre = np.linalg.solve(gram, values @ design)
+        squares = (values - design @ centre) ** 2 + variances / lengths**2
+        return centre / units, _positive(np.sqrt(squares @ design**2 / gram.diagonal()) / units)
+
+
+def _positive(spread: np.ndarray) -> np.ndarray:
+    if not spread.all():
+        raise ValueError(f"values: column {spread.argmin()} is exact and constant. Leave it out.")
+    return spread
+
+
+def _floats(values: Any, name: str) -> np.ndarray:
+    try:
+        return np.ma.asarray(plain(values, name)).astype(float).filled(np.nan)
+    except (TypeError, ValueError):
+        raise ValueError(f"{name}: expected plain numbers, in rows of equal length.") from None
+
+
+def _by_row(values: Any, name: str, shape: tuple[int, ...]) -> np.ndarray:
+    try:
+        return np.broadcast_to(_floats(values, name), shape)
+    except ValueError:
+        message = f"{name}: should have shape {shape}, or {shape[1:]} for all rows alike."
+        raise ValueError(message + f" It has {np.shape(values)}.") from None
+
+
+def _from_measured(columns: Any) -> tuple[np.ndarray, np.ndarray, list[Any]]:
+    for column in columns:
+        is_odd = (column.is_bounded & ~column.missing) | (column.err_minus != column.err_plus)
+        advice = "Only Gaussian errors can be deconvolved."
+        refuse_rows(column.name or "values", is_odd, "a limit or asymmetric errors", None, advice)
+    if len({*map(len, columns)}) > 1:
+        raise ValueError("values: its columns differ in length.")
+    values = np.transpose([np.where(c.missing, np.nan, c.values) for c in columns])
+    return values, np.transpose([c.err for c in columns]), [c.name for c in columns]
+
+
+def read_points(values: Any, err: Any, cov: Any, projection: Any) -> Points:
+    """Check an array, a table, or a list of `Measured`. NaN is a value that was not measured."""
+    values, names = (
+        [values] if isinstance(values, Measured) else values,
+        getattr(values, "columns", ()),
+    )
+    if isinstance(values, list | tuple) and values and all(isinstance(c, Measured) for c in values):
+        if err is not None or cov is not None:
+            raise ValueError("values has errors of its own, so leave out err and cov.")
+        values, err, names = _from_measured(values)
+    if (err is None) == (cov is None):
+        raise ValueError("Give the errors as one of err= and cov=. For exact values, give err=0.")
+    values = _floats(values, "values")
+    if values.ndim == 1:
+        values, err = values[:, None], err if np.ndim(err) != 1 else _floats(err, "err")[:, None]
+    if values.ndim != 2 or not values.size:
+        raise ValueError(f"values: expected a row for each point, but got shape {values.shape}.")
+    (rows, seen), is_missing = values.shape, np.isnan(values)
+    size = seen if projection is None else np.shape(projection)[-1]
+    if max(seen, size) > MOST_AXES or rows > MOST_POINTS:
+        raise ValueError(
+            f"values: the limits are {MOST_POINTS:.0e} rows and {MOST_AXES} dimensions."
+        )
+    advice = "Correct or remove such rows."
+    refuse_rows("values", np.isinf(values).any(axis=1), "an infinite value", None, advice)
+    if cov is None:
+        sds = np.where(is_missing, 1.0, _by_row(err, "err", (rows, seen)))
+        refuse_rows(
+            "err",
+            ~((sds >= 0) & (sds < np.inf)).all(axis=1),
+            "a negative or missing error",
+            None,
+            advice,
+        )
+        root = sds[..., None] * np.eye(seen)
+    else:
+        is_gap = is_missing[:, None] | is_missing[..., None]
+        root = _roots(np.where(is_gap, np.eye(seen), _by_row(cov, "cov", (rows, seen, seen))))
+    is_named = (
+        projection is None
+        and len({*names}) == size
+        and all(isinstance(n, str) and n for n in names)
+    )
+    if projection is not None or is_missing.any():
+        given = _by_row(
+            np.eye(size) if projection is None else projection, "projection", (rows, seen, size)
+        )
+        projection = np.where(is_missing[..., None], 0.0, given)
+        refuse_rows(
+            "projection", ~np.isfinite(projection).all(axis=(1, 2)), "a missing value", None, advice
+        )
+    return Points(
+        np.nan_to_num(values), root, projection, is_missing, tuple(names) if is_named else None
+    )
+
+
+def _roots(cov: np.ndarray) -> np.ndarray:
+    """Return Cholesky factors, of singular matrices too."""
+    cov = np.moveaxis(cov, 0, -1).copy()
+    root, is_bad = np.zeros_like(cov), ~np.isfinite(cov).all(axis=(0, 1))
+    with np.errstate(invalid="ignore"):
+        sds = np.sqrt(np.einsum("iin->in", cov))
+        for j in range(len(cov)):
+            rest = cov[j:, j] - (root[j:, :j] * root[j, :j]).sum(axis=1)
+            pivot = np.sqrt(np.maximum(rest[0], 1e-14 * sds[j] ** 2))
+            root[j:, j] = np.vstack([pivot, rest[1:] / np.where(pivot, pivot, np.inf)])
+            slack = 1e-5 * sds[j] * sds[j:]
+            is_even = np.abs(cov[j:, j] - cov[j, j:]) <= slack
+            is_bad |= ~(
+                (rest[0] >= -slack[0])
+                & (is_even & (np.abs(cov[j:, j]) <= slack + 1e5 * slack)).all(axis=0)
+            )
+    refuse_rows(
+        "cov",
+        is_bad,
+        "a matrix that is not a covariance",
+        None,
+        "It must be symmetric, with no negative variance.",
+    )
+    return np.moveaxis(root, -1, 0)

@@ -1,0 +1,29 @@
+"""What the builders of densities share: where to predict, and what to plot."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from hierbayes.data import Measured
+from hierbayes.distributions.protocol import Sketch
+
+
+def density_points(x: list[Measured], size: int) -> np.ndarray:
+    """Return the exact points at which a density is wanted, with a row for each axis."""
+    if len(x) != size or len({*map(len, x)}) > 1:
+        raise ValueError(f"x: expected a list of {size} columns, all of one length.")
+    if any(column.err.any() or column.is_bounded.any() for column in x):
+        raise ValueError("x: a density is predicted at exact values.")
+    return np.array([column.values for column in x])
+
+
+def density_sketch(
+    values: np.ndarray, density: Callable[[np.ndarray], np.ndarray], label: str, caption: str
+) -> Sketch:
+    """Return a histogram with Poisson errors, under the draws of a density."""
+    ends = np.quantile(values, [0.002, 0.998])
+    counts, edges = np.histogram(values, int(np.clip(len(values) ** 0.5, 5, 50)), tuple(ends))
+    unit, grid = len(values) * np.diff(edges), np.linspace(*ends, 200)
+    middles = Measured((edges[1:] + edges[:-1]) / 2, name=label)
+    heights = Measured(counts / unit, np.sqrt(counts) / unit, name="density")
+    return Sketch(middles, heights, grid, density(grid), caption)

@@ -45,14 +45,18 @@ print(hb.summary(fit).round(2))
 # %% [markdown]
 # ## Checks
 #
-# The 95% band should hold the true density nearly everywhere that there are data.
+# The 95% band should hold the truth for about 95% of the probability. It does less well in the last
+# of the tails, where a few points must stand for a density that falls very fast.
 
 # %%
 grid = np.linspace(values.min(), values.max(), 200)
 density = hb.predict(model, fit, grid)["density"]
 low, middle, high = density.quantile([0.025, 0.5, 0.975], ("chain", "draw"))
-covered = float(((low < truth(grid)) & (truth(grid) < high)).mean())
-print(f"The band holds the truth over {covered:.0%} of the range")
+holds = ((low < truth(grid)) & (truth(grid) < high)).values
+covered = np.average(holds, weights=truth(grid))
+print(
+    f"The band holds the truth for {covered:.0%} of the probability, and {holds.mean():.0%} of the range"
+)
 
 plt.hist(values, 50, density=True, color="0.85")
 plt.fill_between(grid, low, high, alpha=0.4, label="95% band")

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import pymc as pm
 import pytensor.tensor as pt
@@ -104,3 +104,49 @@ def _start(op: GuidedNormalRV, rv: Variable, *inputs: Variable) -> Variable:
 @_default_transform.register(GuidedNormalRV)
 def _transform(op: GuidedNormalRV, rv: Variable) -> Standardised:
     return Standardised()
+
+
+@dataclass(frozen=True)
+class Turned(Transform):
+    """Sample z in ``value = sd · axes @ (widths · z)``, for a `TurnedNormal`."""
+
+    name = "turned"
+    ndim_supp = 1
+
+    def forward(self, value: Variable, *inputs: Variable) -> Variable:
+        return (value / inputs[-3]) @ inputs[-2] / inputs[-1]
+
+    def backward(self, value: Variable, *inputs: Variable) -> Variable:
+        return inputs[-3] * (inputs[-2] @ (inputs[-1] * value))
+
+    def log_jac_det(self, value: Variable, *inputs: Variable) -> Variable:
+        return pt.log(inputs[-3] * inputs[-1]).sum()
+
+
+class TurnedNormal(NamedTuple):
+    """The `Law` of independent Normal(0, sd), with a guess of the posterior's axes and widths.
+
+    The guess only sets the sampler's coordinates. It is in units of the sd, and ``axes`` is a
+    rotation.
+    """
+
+    sd: Any
+    axes: Any
+    widths: Any
+    is_joint = True  # type: ignore[misc]
+    shown = 1  # type: ignore[misc]
+    transform = Turned()  # type: ignore[misc]
+
+    @property
+    def length(self) -> Variable:
+        return self.sd.shape[0]
+
+    @property
+    def guess(self) -> Variable:
+        return pt.zeros_like(self.sd)
+
+    def logp(self, value: Variable) -> Variable:
+        return pm.logp(pm.Normal.dist(0, self.sd), value).sum()
+
+    def draw(self, noise: Any) -> Variable:
+        return self.sd * noise("normal")

@@ -1,24 +1,33 @@
 """The `gp_density` builder."""
 
 from collections.abc import Mapping
+from functools import reduce
 from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pytensor.graph.basic import Variable
 
 from hierbayes.data.columns import name_of
+from hierbayes.distributions.affine import TurnedNormal
 from hierbayes.distributions.laws import law_rv
-from hierbayes.distributions.squashed import Base, Squashed
+from hierbayes.distributions.squashed import Base, Squashed, cosines
+from hierbayes.distributions.typical import typical
 from hierbayes.learned.features import read_bounds, read_finite
 from hierbayes.models.drafts import Draft, fixed_prior
-from hierbayes.models.priors import POSITIVE
+from hierbayes.models.priors import POSITIVE, Parameter
 from hierbayes.models.smooths.posterior import SmoothPosterior
 from hierbayes.sampling.seeds import check_count
 
 # By the number of dimensions: cosines along an axis, and cells of the grid for each cosine.
 _BASIS, _CELLS_EACH = {1: 48, 2: 16, 3: 8}, {1: 6, 2: 4, 3: 3}
-_FEWEST_ROWS, _MOST_ROWS, _MOST_COSINES = 10, 10**6, 4096
+# And the furthest point's distance, in the base's scale. Fewer cosines need a narrower base.
+_FURTHEST = {1: 1.5, 2: 2.2, 3: 3.2}
+# A few wild points do not stretch the base beyond this many spreads.
+_WIDEST = 3.0
+_LEVEL, _HEIGHT, _LENGTH = -1.5, 6.0, 0.2
+_FEWEST_ROWS, _MOST_ROWS, _MOST_COSINES = 10, 10**6, 2000
 
 
 def gp_density(
@@ -35,12 +44,15 @@ def gp_density(
 
         p(x) = sigmoid(f(u(x))) π(x) / Z
 
-    The base π is a logistic a little wider than the data, and u is its cumulative distribution. The
-    Gaussian process f on the unit cube is Matérn-5/2, expanded in cosines. Z is found by
+    The base π is a logistic that is wide enough to span the data, and u is its cumulative
+    distribution. The Gaussian process f on the unit cube is Matérn-5/2, expanded in cosines. Its
+    mean is −1.5 sds, so that most of it lies where the sigmoid is not flat. Z is found by
     quadrature. `sample` checks both approximations. The default priors are::
 
-        height ~ LogNormal(log 2, 0.5)       the sd of f
-        length ~ LogNormal(log 0.25, 0.6)    its correlation length in u
+        height ~ LogNormal(log 6, 1)    the sd of f
+        length = 0.2                    its correlation length in u
+
+    Data tell little but the combination height / length^2.5, which is why one is fixed.
 
     `predict` gives draws of the density, whose spread is its band.
 
@@ -76,13 +88,26 @@ def gp_density(
     draft.coords |= {"row": len(rows), "axis": labels, "cosine": count**size}
     dims = ("row", "axis")[: 1 + (size > 1)]
     draft.hold("measured", rows.clip(*ends) if size > 1 else rows.clip(*ends)[:, 0], *dims)
-    for key, array in _base(rows, ends, labels)._asdict().items():
+    base, squares = (
+        _base(rows, ends, labels),
+        np.square(np.indices((count,) * size)).sum(axis=0).ravel(),
+    )
+    for key, array in {**base._asdict(), **_guide(base, rows, count, squares)}.items():
         draft.hold(f"base_{key}", array, is_sized=True)
+
+    def process(name: str, dims: Any, **_: Any) -> Variable:
+        sd = _spectrum(draft["height"], draft["length"], squares, size)
+        widths = (1 + draft["height"] ** 2 * draft["base_information"]) ** -0.5
+        law = TurnedNormal(sd, draft["base_axes"], widths)
+        return draft.model.register_rv(law_rv(law), name, dims=dims)
+
     draft.declare(
         {
-            "height": fixed_prior(pm.LogNormal, np.log(2), 0.5, bounds=POSITIVE),
-            "length": fixed_prior(pm.LogNormal, np.log(0.25), 0.6, bounds=POSITIVE),
-            "whitened": fixed_prior(pm.Normal, 0.0, 1.0, dims=("cosine",)),
+            "height": fixed_prior(pm.LogNormal, np.log(_HEIGHT), 1.0, bounds=POSITIVE),
+            "length": Parameter(
+                lambda name: pm.Data(name, _LENGTH), bounds=POSITIVE, is_scaled=False
+            ),
+            "amplitudes": Parameter(process, ("cosine",), is_scaled=False),
         }
     )
     draft.derived.append("points")
@@ -91,9 +116,7 @@ def gp_density(
     with draft.model as model:
         draft.add()
         scope = draft.scope
-        squares = np.square(np.pi * np.indices((count,) * size)).sum(axis=0).ravel()
-        power = (5 + scope["length"] ** 2 * squares) ** -(2.5 + size / 2)
-        amplitudes = scope["height"] * pt.sqrt(power / power.sum()) * scope["whitened"]
+        amplitudes = scope["amplitudes"] + _LEVEL * scope["height"] * (squares == 0)
         law = Squashed(
             amplitudes.reshape((count,) * size),
             Base(*(scope[f"base_{key}"] for key in Base._fields)),
@@ -107,6 +130,26 @@ def gp_density(
             law_rv(law, offers), "points", observed=scope["measured"], dims=draft.dims(*dims)
         )
     return draft.result
+
+
+def _spectrum(height: Any, length: Any, squares: np.ndarray, size: int) -> Any:
+    """Return the sd of each cosine's amplitude, as numbers or as tensors."""
+    power = (5 + (np.pi * length) ** 2 * squares) ** -(2.5 + size / 2)
+    return height * (power / power.sum()) ** 0.5
+
+
+def _guide(base: Base, rows: np.ndarray, count: int, squares: np.ndarray) -> dict[str, np.ndarray]:
+    """Return the axes of the data's information about the amplitudes, and its size along each.
+
+    The sampler is then centred where the data are strong, and non-centred where they are weak.
+    """
+    places = typical(base.places(pt.as_tensor(rows[:: max(len(rows) // 5000, 1)]))[0])
+    basis = reduce(
+        lambda a, b: (a[:, :, None] * b[:, None]).reshape(len(a), -1), cosines(places.T, count)
+    )
+    sd = _spectrum(1.0, _LENGTH, squares, rows.shape[1])
+    information, axes = np.linalg.eigh(len(rows) * np.cov((basis * sd).T))
+    return {"axes": axes, "information": information.clip(0)}
 
 
 def _base(rows: np.ndarray, ends: np.ndarray, labels: list[str]) -> Base:
@@ -127,6 +170,8 @@ def _base(rows: np.ndarray, ends: np.ndarray, labels: list[str]) -> Base:
         corr = np.atleast_2d(np.corrcoef(((rows - centre) / spread).clip(-4, 4).T))
         if np.linalg.eigvalsh(corr)[0] < 1e-10:
             raise ValueError("values: one column is a linear function of the others. Leave it out.")
-    colourer = 0.7 * np.linalg.cholesky(corr).T * spread
+    colourer = np.linalg.cholesky(corr).T * spread
+    furthest = np.abs((rows - centre) @ np.linalg.inv(colourer)).max(axis=0)
+    colourer *= np.minimum(furthest / _FURTHEST[len(labels)], _WIDEST)[:, None]
     first, last = expit((ends - centre) / colourer.diagonal())
     return Base(centre, np.linalg.inv(colourer), colourer, first, last)

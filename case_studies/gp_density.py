@@ -54,9 +54,7 @@ density = hb.predict(model, fit, grid)["density"]
 low, middle, high = density.quantile([0.025, 0.5, 0.975], ("chain", "draw"))
 holds = ((low < truth(grid)) & (truth(grid) < high)).values
 covered = np.average(holds, weights=truth(grid))
-print(
-    f"The band holds the truth for {covered:.0%} of the probability, and {holds.mean():.0%} of the range"
-)
+print(f"The band holds the truth for {covered:.0%} of the mass and {holds.mean():.0%} of the range")
 
 plt.hist(values, 50, density=True, color="0.85")
 plt.fill_between(grid, low, high, alpha=0.4, label="95% band")

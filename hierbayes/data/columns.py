@@ -43,6 +43,17 @@ def plain(values: Any, name: str) -> Any:
     return values
 
 
+def as_floats(values: Any, name: str) -> np.ndarray:
+    """Return an array of any shape as floats, with NaN for anything masked."""
+    values = plain(values, name)
+    try:
+        if isinstance(values, pd.DataFrame | pd.Series):
+            return values.to_numpy(float, na_value=np.nan)
+        return np.ma.filled(np.ma.asarray(values).astype(float, casting="same_kind"), np.nan)
+    except (TypeError, ValueError):
+        raise ValueError(f"{name}: expected real numbers, in rows of equal length.") from None
+
+
 def as_flags(column: Any, name: str, rows: int) -> np.ndarray:
     """Return a column of booleans, from booleans or from 0 and 1."""
     if column is None:

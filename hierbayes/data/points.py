@@ -4,11 +4,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from hierbayes.data.columns import plain, refuse_rows
+from hierbayes.data.columns import as_floats, check_same_order, refuse_rows
 from hierbayes.data.measured import Measured
 
 MOST_AXES, MOST_POINTS = 12, 10**7
+_SURVEYED = 5000
 
 
 @dataclass(frozen=True)
@@ -30,48 +32,50 @@ class Points:
         """The number of true dimensions."""
         return (self.values if self.projection is None else self.projection).shape[-1]
 
-    def take(self, rows: Any) -> "Points":
-        projection = None if self.projection is None else self.projection[rows]
-        return Points(
-            self.values[rows], self.root[rows], projection, self.is_missing[rows], self.names
-        )
-
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return the rough centre and spread of the true values along each axis, errors included."""
-        if self.projection is None:
-            centre, variance = (
-                self.values.mean(axis=0),
-                np.square(self.root).sum(axis=2).mean(axis=0),
-            )
-            return centre, _positive(np.sqrt(self.values.var(axis=0) + variance))
-        design, values = self.projection[~self.is_missing], self.values[~self.is_missing]
-        variances = np.square(self.root).sum(axis=2)[~self.is_missing]
-        units = np.sqrt(np.square(design).mean(axis=0))
-        lengths = np.linalg.norm(design / np.where(units, units, 1), axis=1).clip(1e-300)
-        design, values = design / np.where(units, units, 1) / lengths[:, None], values / lengths
-        if np.linalg.eigvalsh(gram := design.T @ design)[0] < 1e-10 * len(design):
+        """Return the true values' rough centre and spread along each axis, errors included.
+
+        Neither a wild value nor a huge error has much effect on them.
+        """
+        few = slice(None, None, max(len(self.values) // _SURVEYED, 1))
+        is_seen, shape = ~self.is_missing[few], (*self.values[few].shape, self.size)
+        design = np.eye(self.size) if self.projection is None else self.projection[few]
+        design = np.broadcast_to(design, shape)[is_seen]
+        units = np.sqrt(np.square(design).mean(axis=0)).clip(1e-150)
+        lengths = np.linalg.norm(design / units, axis=1).clip(1e-150)
+        design, values = design / units / lengths[:, None], self.values[few][is_seen] / lengths
+        errors = np.linalg.norm(self.root[few], axis=2)[is_seen] / lengths
+        if np.linalg.eigvalsh(design.T @ design)[0] < 1e-10 * len(design):
             raise ValueError("Some direction of the true values is not measured in any row.")
-        centre = np.linalg.solve(gram, values @ design)
-        squares = (values - design @ centre) ** 2 + variances / lengths**2
-        return centre / units, _positive(np.sqrt(squares @ design**2 / gram.diagonal()) / units)
+        weights, columns = np.ones(len(values)), np.nonzero(is_seen)[1]
+        for _ in range(3):
+            centre = np.linalg.solve((design.T * weights) @ design, weights * values @ design)
+            sizes = np.hypot(values - design @ centre, errors)
+            for mine in (columns == column for column in np.unique(columns)):
+                limit = 3 * np.quantile(sizes[mine], 0.9) or np.inf
+                weights[mine] = np.where(sizes[mine] > limit, 1e-30, 1)
+        if not (spread := np.sqrt((weights * sizes**2) @ design**2 / (weights @ design**2))).all():
+            raise ValueError(
+                f"values: column {spread.argmin()} is exact and constant. Leave it out."
+            )
+        return centre / units, spread / units
 
 
-def _positive(spread: np.ndarray) -> np.ndarray:
-    if not spread.all():
-        raise ValueError(f"values: column {spread.argmin()} is exact and constant. Leave it out.")
-    return spread
-
-
-def _floats(values: Any, name: str) -> np.ndarray:
-    try:
-        return np.ma.asarray(plain(values, name)).astype(float).filled(np.nan)
-    except (TypeError, ValueError):
-        raise ValueError(f"{name}: expected plain numbers, in rows of equal length.") from None
+def _aligned(errors: Any, name: str, values: Any) -> Any:
+    """Put pandas errors in the order of the values' columns, and refuse another order of rows."""
+    if not isinstance(errors, pd.DataFrame | pd.Series):
+        return errors
+    check_same_order("values", getattr(values, "index", None), name, errors.index)
+    names = [*getattr(values, "columns", ())]
+    for axis, labels in enumerate(errors.axes):
+        is_named = all(isinstance(label, str) for label in labels)
+        errors = errors.reindex(names, axis=axis) if is_named and {*labels} == {*names} else errors
+    return errors
 
 
 def _by_row(values: Any, name: str, shape: tuple[int, ...]) -> np.ndarray:
     try:
-        return np.broadcast_to(_floats(values, name), shape)
+        return np.broadcast_to(as_floats(values, name), shape)
     except ValueError:
         message = f"{name}: should have shape {shape}, or {shape[1:]} for all rows alike."
         raise ValueError(message + f" It has {np.shape(values)}.") from None
@@ -90,9 +94,12 @@ def _from_measured(columns: Any) -> tuple[np.ndarray, np.ndarray, list[Any]]:
 
 def read_points(values: Any, err: Any, cov: Any, projection: Any) -> Points:
     """Check an array, a table, or a list of `Measured`. NaN is a value that was not measured."""
-    values, names = (
-        [values] if isinstance(values, Measured) else values,
+    if fields := getattr(getattr(values, "dtype", None), "names", None):
+        values = pd.DataFrame({name: as_floats(values[name], name) for name in fields})
+    err, cov = _aligned(err, "err", values), _aligned(cov, "cov", values)
+    names, values = (
         getattr(values, "columns", ()),
+        [values] if isinstance(values, Measured) else values,
     )
     if isinstance(values, list | tuple) and values and all(isinstance(c, Measured) for c in values):
         if err is not None or cov is not None:
@@ -100,16 +107,19 @@ def read_points(values: Any, err: Any, cov: Any, projection: Any) -> Points:
         values, err, names = _from_measured(values)
     if (err is None) == (cov is None):
         raise ValueError("Give the errors as one of err= and cov=. For exact values, give err=0.")
-    values = _floats(values, "values")
-    if values.ndim == 1:
-        values, err = values[:, None], err if np.ndim(err) != 1 else _floats(err, "err")[:, None]
+    values = as_floats(values, "values")
+    values = values[:, None] if values.ndim == 1 else values
+    if values.shape[1:] == (1,):
+        err = as_floats(err, "err")[:, None] if np.ndim(err) == 1 else err
+        cov = as_floats(cov, "cov")[:, None, None] if np.ndim(cov) == 1 else cov
     if values.ndim != 2 or not values.size:
         raise ValueError(f"values: expected a row for each point, but got shape {values.shape}.")
     (rows, seen), is_missing = values.shape, np.isnan(values)
     size = seen if projection is None else np.shape(projection)[-1]
     if max(seen, size) > MOST_AXES or rows > MOST_POINTS:
         raise ValueError(
-            f"values: the limits are {MOST_POINTS:.0e} rows and {MOST_AXES} dimensions."
+            f"values: has {rows} rows, one for each point, in {max(seen, size)} dimensions. The "
+            f"limits are {MOST_POINTS:.0e} and {MOST_AXES}."
         )
     advice = "Correct or remove such rows."
     refuse_rows("values", np.isinf(values).any(axis=1), "an infinite value", None, advice)

@@ -133,9 +133,18 @@ class TurnedNormal(NamedTuple):
     sd: Any
     axes: Any
     widths: Any
-    is_joint = True  # type: ignore[misc]
-    shown = 1  # type: ignore[misc]
-    transform = Turned()  # type: ignore[misc]
+
+    @property
+    def is_joint(self) -> bool:
+        return True
+
+    @property
+    def shown(self) -> int:
+        return 1
+
+    @property
+    def transform(self) -> Turned:
+        return Turned()
 
     @property
     def length(self) -> Variable:

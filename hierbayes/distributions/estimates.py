@@ -26,7 +26,9 @@ def estimator_noises(model: pm.Model) -> list[Variable]:
 
 
 def _estimate(function: Callable[..., Any], noise: np.ndarray, **parameters: Any) -> Any:
-    return function(noise, **parameters)
+    if not (found := function(noise, **parameters)) < np.inf:
+        raise ValueError(f"The log estimate is {found}. For an estimate of zero, return -inf.")
+    return found
 
 
 def estimated(
@@ -39,8 +41,8 @@ def estimated(
     """Add to the enclosing model a likelihood that can only be estimated, without bias.
 
     The model gains the unit normals ``<name>_noise``, and a Potential of the estimate. With those
-    normals integrated out, the posterior is exact however noisy the estimate is. `sample` moves them
-    by elliptical slices, and the parameters by slices (Murray & Graham 2016).
+    normals integrated out, the posterior is exact however noisy the estimate is. `sample` moves
+    them by elliptical slices, and the parameters by slices (Murray & Graham 2016).
 
     Parameters
     ----------
@@ -75,8 +77,8 @@ def estimated(
     first, second = (
         estimator(trial.copy(), **{k: v.copy()[()] for k, v in usual.items()}) for _ in range(2)
     )
-    if np.ndim(first):
-        raise ValueError(f"estimator: must return one number, but gave shape {np.shape(first)}.")
+    if np.ndim(first) or first is None:
+        raise ValueError(f"estimator: must return one number, but gave {first!r}.")
     if not np.isclose(first, second, rtol=1e-10, atol=1e-10, equal_nan=True):
         raise ValueError(
             "estimator: gave two values for the same noise. It must take all its random numbers "

@@ -4,7 +4,7 @@ The base density π maps x to the unit cube. There f is a sum of cosines, and th
 over a grid of cells, which for such functions converges very fast.
 """
 
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +12,8 @@ import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
 from hierbayes.distributions.laws import Noise
+
+_STEEPNESS = 16.0
 
 
 def cosines(places: Any, count: int) -> Any:
@@ -27,10 +29,16 @@ def middles(cells: int) -> np.ndarray:
     return (np.arange(cells) + 0.5) / cells
 
 
-class Base(NamedTuple):
-    """Independent logistics in ``(x − centre) @ whitener``, cut to the levels between two ends."""
+def level(z: Any) -> Any:
+    """Return the cumulative distribution of a density that is flat from 0 to 1, with soft edges."""
+    softplus = pt.softplus if isinstance(z, Variable) else partial(np.logaddexp, 0)
+    return (softplus(_STEEPNESS * z) - softplus(_STEEPNESS * (z - 1))) / _STEEPNESS
 
-    centre: Any
+
+class Base(NamedTuple):
+    """That density in each of ``(x − corner) @ whitener``, cut to the levels between two ends."""
+
+    corner: Any
     whitener: Any
     colourer: Any
     first: Any
@@ -38,15 +46,17 @@ class Base(NamedTuple):
 
     def places(self, x: Variable) -> tuple[Variable, Variable]:
         """Return rows' places in the unit cube, and their log densities."""
-        z, span = (x - self.centre) @ self.whitener, self.last - self.first
-        places = (pt.sigmoid(z) - self.first) / span
-        logs = pt.log(pt.diagonal(self.whitener) / span) - z - 2 * pt.softplus(-z)
-        is_out = ((places < -1e-12) | (places > 1 + 1e-12)).any(axis=-1)
+        z, span = (x - self.corner) @ self.whitener, self.last - self.first
+        places = (level(z) - self.first) / span
+        edges = pt.softplus(-_STEEPNESS * z) + pt.softplus(_STEEPNESS * (z - 1))
+        logs = pt.log(pt.diagonal(self.whitener) / span) + np.log1p(-np.exp(-_STEEPNESS)) - edges
+        is_out = ((places < -1e-9) | (places > 1 + 1e-9)).any(axis=-1)
         return places, pt.switch(is_out, -np.inf, logs.sum(axis=-1))
 
     def values(self, places: Variable) -> Variable:
-        levels = self.first + places * (self.last - self.first)
-        return self.centre + (pt.log(levels) - pt.log1p(-levels)) @ self.colourer
+        scaled = _STEEPNESS * (self.first + places * (self.last - self.first))
+        z = pt.log(pt.expm1(scaled)) - pt.log(-pt.expm1(scaled - _STEEPNESS))
+        return self.corner + z / _STEEPNESS @ self.colourer
 
 
 class Squashed(NamedTuple):

@@ -78,7 +78,7 @@ class Density(Stored):
     family, members
         The kind of density, and the arrays of each one that is averaged.
     bounds, lattice
-        The lows and highs, and which features are discrete. Those are bounded at their cells' edges.
+        The lows and highs, and which features are discrete. Those end at their cells' edges.
     warp, given_warp
         The coordinates of the baseline. A family sees what is given in those of its reach.
     held

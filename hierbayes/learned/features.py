@@ -10,7 +10,7 @@ import pandas as pd
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
-from hierbayes.data.columns import as_column, check_same_order, plain, refuse_rows
+from hierbayes.data.columns import as_column, as_floats, check_same_order, refuse_rows
 
 MOST_FEATURES, MOST_NUMBERS = 2_000, 2 * 10**8
 
@@ -21,17 +21,6 @@ def _names(values: Any) -> tuple[str, ...] | None:
         keys = tuple(values.keys())
         return keys if all(isinstance(key, str) for key in keys) else None
     return getattr(getattr(values, "dtype", None), "names", None)
-
-
-def _numbers(values: Any, label: str) -> np.ndarray:
-    """Return floats, with NaN for anything masked."""
-    values = plain(values, label)
-    try:
-        if isinstance(values, pd.DataFrame | pd.Series):
-            return values.to_numpy(float, na_value=np.nan)
-        return np.ma.filled(np.ma.asarray(values).astype(float, casting="same_kind"), np.nan)
-    except (TypeError, ValueError):
-        raise ValueError(f"{label}: expected real numbers, in rows of equal length.") from None
 
 
 def is_symbolic(values: Any) -> bool:
@@ -101,8 +90,8 @@ class Features:
     def array(self, values: Any) -> np.ndarray:
         """Return numbers with any leading axes, and then one flat axis for the row."""
         if (columns := self._in_order(values) or self._as_columns(values)) is not None:
-            values = np.stack(np.broadcast_arrays(*(_numbers(c, self.label) for c in columns)), -1)
-        values = self._with_row_axes(values := _numbers(values, self.label), values.shape)
+            values = np.stack(np.broadcast_arrays(*(as_floats(c, self.label) for c in columns)), -1)
+        values = self._with_row_axes(values := as_floats(values, self.label), values.shape)
         return values.reshape(*values.shape[: values.ndim - len(self.shape)], self.size)
 
     def tensor(self, values: Any) -> Variable:
@@ -112,7 +101,9 @@ class Features:
         if isinstance(values := self._in_order(values) or values, list | tuple):
             if len(values) != self.size:
                 raise ValueError(f"{self.label}: needs {self.labels}, but has {len(values)} parts.")
-            parts = [pt.as_tensor(v if is_symbolic(v) else _numbers(v, self.label)) for v in values]
+            parts = [
+                pt.as_tensor(v if is_symbolic(v) else as_floats(v, self.label)) for v in values
+            ]
             values = pt.stack(pt.broadcast_arrays(*parts), axis=-1)
         else:
             values = self._with_row_axes(values, values.type.shape)
@@ -137,7 +128,7 @@ def read_rows(values: Any, label: str) -> Table:
         columns = [as_column(values[name], f"{label}[{name!r}]", **options) for name in names]
         rows = np.transpose(columns)
     else:
-        rows = _numbers(values, label)
+        rows = as_floats(values, label)
     if not rows.ndim or not rows.size:
         raise ValueError(f"{label}: expected an array or a table with a row for each simulation.")
     features = Features(label, rows.shape[1:], names or None)
@@ -194,11 +185,11 @@ def read_simulations(theta: Any, x: Any) -> Simulations:
 
 def read_bounds(bounds: Any, features: Features, rows: np.ndarray) -> np.ndarray:
     """Return the lows and highs, from a pair of them or a dict of pairs. The rows must obey."""
-    if isinstance(given := bounds, Mapping):
-        if unknown := [name for name in bounds if name not in features.labels]:
-            raise ValueError(f"bounds: {unknown} are not among {features.labels}.")
+    is_by_name = isinstance(bounds, Mapping)
+    if is_by_name and (unknown := [name for name in bounds if name not in features.labels]):
+        raise ValueError(f"bounds: {unknown} are not among {features.labels}.")
     try:
-        if isinstance(bounds, Mapping):
+        if is_by_name:
             bounds = [*zip(*(bounds.get(n, (None, None)) for n in features.labels), strict=True)]
         found = []
         for side, free in zip((None, None) if bounds is None else bounds, (-1, 1), strict=True):
@@ -216,7 +207,7 @@ def read_bounds(bounds: Any, features: Features, rows: np.ndarray) -> np.ndarray
         advice = f"They are {low:g} and {high:g}. Give bounds as (lows, highs)."
         is_out = (column + slack < low) | (column - slack > high)
         refuse_rows(name, is_out, "a value beyond its bounds", column, advice)
-    if features.size == 2 and not isinstance(given, Mapping):
+    if features.size == 2 and not is_by_name:
         (a, b), (c, d) = np.clip(found, -1e150, 1e150)
         is_tighter = (b - a) * (d - c) < (c - a) * (d - b)
         if is_tighter and (rows >= [a, c]).all() and (rows <= [b, d]).all():

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from math import isqrt
 from typing import Any
 
 import numpy as np
 
-from hierbayes.data.columns import plain
+from hierbayes.data.columns import as_floats, plain
 from hierbayes.learned.maximisation import Gaussians
 from hierbayes.learned.patches import cleaned, fit_patches
 from hierbayes.learned.storage import Stored
@@ -21,6 +22,8 @@ _DENOISING = ((1.0, 2), (0.5, 2), (0.354, 2), (0.25, 2), (0.177, 1))
 _DEBLURRING_PASSES, _COARSEST = 10, 0.15
 # A blurred guess is further out than the prior is told. This was tuned on training images.
 _DOUBT = 1.4
+
+_DEEPEST = 250
 
 # From a guess, and the sd of its errors, to the image that best suits both it and the data.
 type Reconcile = Callable[[np.ndarray, float], np.ndarray]
@@ -37,18 +40,20 @@ def _channels(image: Any, name: str) -> np.ndarray:
         )
     if values.size > MOST_PIXELS:
         raise ValueError(f"{name}: has {values.size} values, of at most {MOST_PIXELS:.0e}.")
-    values = values.astype(float).filled(np.nan)
-    if (bad := np.argwhere(~np.isfinite(values))).size:
+    floats = as_floats(values, name)
+    if (bad := np.argwhere(~np.isfinite(floats))).size:
         raise ValueError(f"{name}: pixel {bad[0].tolist()} is missing or infinite. Fill it in.")
-    return np.moveaxis(np.atleast_3d(values), 2, 0)
+    return np.moveaxis(np.atleast_3d(floats), 2, 0)
 
 
-def _levels(channels: np.ndarray) -> tuple[float, float]:
-    """Return the middle and the range of an image, little moved by noise or by a few bright spots."""
+def _levels(channels: np.ndarray) -> tuple[np.ndarray, float]:
+    """Return each channel's middle and the widest range, little moved by noise or bright spots."""
     from scipy.ndimage import uniform_filter
 
-    low, high = np.percentile(uniform_filter(channels, (1, 3, 3)), [0.2, 99.8])
-    return (low + high) / 2, high - low
+    low, high = np.percentile(
+        uniform_filter(channels, (1, 3, 3)), [0.2, 99.8], (1, 2), keepdims=True
+    )
+    return (low + high) / 2, (high - low).max()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -74,7 +79,7 @@ class ImagePrior(Stored):
         from scipy.fft import dct, idct
 
         channels = _channels(image, "image")
-        if np.ndim(noise := plain(noise, "noise")) or not 0 < noise < np.inf:
+        if np.ndim(noise := as_floats(noise, "noise")[()]) or not 0 < noise < np.inf:
             raise ValueError(f"noise: expected one positive sd, in the image's units, not {noise}.")
         kernel = None if kernel is None else _checked_kernel(kernel)
         middle, extent = _levels(channels)
@@ -83,6 +88,8 @@ class ImagePrior(Stored):
                 f"noise: {noise:g} is more than the image holds: its range is {extent:.3g}. Give "
                 "the sd in the image's own units."
             )
+        # The prior knows nothing smoother than a photograph, so faint noise would pass for detail.
+        extent = min(extent, _DEEPEST * noise)
         # Colours share most of their structure, and a rotation of them leaves the noise white.
         planes = dct((channels - middle) / extent, norm="ortho", axis=0)
         passes = len(_DENOISING) if kernel is None else _DEBLURRING_PASSES
@@ -99,12 +106,10 @@ class ImagePrior(Stored):
         if kernel is None:
             guess, margin = data, np.zeros(2, int)
             schedule = [(sd * share, stride) for share, stride in _DENOISING]
-
-            def reconcile(guess: np.ndarray, width: float) -> np.ndarray:
-                return guess + (data - guess) * (width**2 / (width**2 + sd**2))
+            reconcile: Reconcile = partial(_blended, data, sd)
         else:
             margin, reconcile = np.array(kernel.shape) // 2, _deblurrer(data, sd, kernel)
-            widths = np.geomspace(max(_COARSEST, 3 * sd), max(sd, 2e-3), _DEBLURRING_PASSES)
+            widths = np.geomspace(max(_COARSEST, 3 * sd), sd, _DEBLURRING_PASSES)
             guess, schedule = np.pad(data, np.c_[margin, margin], "edge"), [(w, 2) for w in widths]
             guess = reconcile(guess, widths[0])
         for shift, (width, stride) in enumerate(schedule):
@@ -112,6 +117,10 @@ class ImagePrior(Stored):
             guess = reconcile(guess, width)
             tick(1)
         return guess[*map(slice, margin, margin + shape)]
+
+
+def _blended(data: np.ndarray, sd: float, guess: np.ndarray, width: float) -> np.ndarray:
+    return guess + (data - guess) * (width**2 / (width**2 + sd**2))
 
 
 def _checked_kernel(kernel: Any) -> np.ndarray:
@@ -124,7 +133,7 @@ def _checked_kernel(kernel: Any) -> np.ndarray:
 
 
 def _deblurrer(data: np.ndarray, sd: float, kernel: np.ndarray) -> Reconcile:
-    """Solve for a scene that is wider than the data by the kernel's reach, by conjugate gradients."""
+    """Solve by conjugate gradients for a scene that is wider than the data by the kernel."""
     from scipy import fft
     from scipy.sparse.linalg import LinearOperator, cg
 
@@ -154,7 +163,14 @@ def _deblurrer(data: np.ndarray, sd: float, kernel: np.ndarray) -> Reconcile:
         # With no edges, that system would be diagonal in frequency.
         helper = operator(lambda v: filtered(v, inverse)[inner])
         pull = spread_back(data - filtered(guess, transfer)[seen]).ravel()
-        return guess + cg(system, pull, rtol=3e-3, maxiter=100, M=helper)[0].reshape(scene)
+        return guess + cg(
+            system,
+            pull,
+            rtol=0,
+            atol=0.03 * sd * (ridge * guess.size) ** 0.5,
+            maxiter=300,
+            M=helper,
+        )[0].reshape(scene)
 
     return reconcile
 
@@ -202,7 +218,7 @@ def learn_image_prior(
         middle, extent = _levels(grey)
         if min(grey.shape[1:]) < patch or not extent:
             raise ValueError(f"images[{i}]: is blank, or smaller than a patch.")
-        planes.append(((grey[0] - middle) / extent).astype(np.float32))
+        planes.append(((grey - middle)[0] / extent).astype(np.float32))
     if not planes:
         raise ValueError("images: give at least one.")
     rng = own_stream(seed := chosen_seed(seed), "patches")

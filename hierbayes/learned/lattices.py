@@ -38,7 +38,7 @@ def _spacing(column: np.ndarray, label: str) -> tuple[float, bool, bool]:
     values, counts = np.unique(column, return_counts=True)
     if len(values) in (1, len(column)):
         return 0.0, False, False
-    gaps, is_coarse = np.diff(values), counts.max() > max(0.005 * len(column), 5)
+    gaps, is_coarse = np.diff(values), bool(counts.max() > max(0.005 * len(column), 5))
     if (values == values.round()).all() and np.abs(values).max() < 2**53:
         return float(np.gcd.reduce(gaps.astype(np.int64))), True, is_coarse
     steps = gaps / gaps.min()

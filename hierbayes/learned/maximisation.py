@@ -54,13 +54,15 @@ def from_sums(sums: np.ndarray, size: int) -> Gaussians:
 def steadied(found: Gaussians) -> Gaussians:
     """Turn counts into weights, and widen the components that hold only a few points.
 
-    Those gain one more point, of the typical width, so none can collapse. Others are left alone.
+    One with too few to have a shape gains a point of the typical width, so none can collapse. One
+    with a few more has its correlations weakened. The others are left alone.
     """
     counts, weights = found.weights[:, None, None], found.weights / found.weights.sum()
-    variances = found.covariances.diagonal(0, 1, 2).clip(_FLOOR)
-    typical, size = np.diag(np.exp(weights @ np.log(variances))), found.means.shape[1]
+    variances, size = found.covariances.diagonal(0, 1, 2).clip(_FLOOR), found.means.shape[1]
+    typical = np.exp(weights @ np.log(variances) - (counts / (size + 1)) ** 4)
     added = 1 / (1 + (counts / (2 * size + 2)) ** 4)
-    covariances = (counts * found.covariances + added * typical) / (counts + added)
+    point = (variances[:, None] + typical) * np.eye(size)
+    covariances = (counts * found.covariances + added * point) / (counts + added)
     return Gaussians(weights, found.means, covariances + _FLOOR * np.eye(size))
 
 

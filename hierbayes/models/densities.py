@@ -21,9 +21,9 @@ def density_sketch(
     values: np.ndarray, density: Callable[[np.ndarray], np.ndarray], label: str, caption: str
 ) -> Sketch:
     """Return a histogram with Poisson errors, under the draws of a density."""
-    ends = np.quantile(values, [0.002, 0.998])
-    counts, edges = np.histogram(values, int(np.clip(len(values) ** 0.5, 5, 50)), tuple(ends))
-    unit, grid = len(values) * np.diff(edges), np.linspace(*ends, 200)
+    ends = tuple(np.quantile(values, [0.002, 0.998]))
+    counts, edges = np.histogram(values, int(np.clip(len(values) ** 0.5, 5, 50)), ends)
+    unit, grid = len(values) * np.diff(edges), np.linspace(ends[0], ends[1], 200)
     middles = Measured((edges[1:] + edges[:-1]) / 2, name=label)
     heights = Measured(counts / unit, np.sqrt(counts) / unit, name="density")
     return Sketch(middles, heights, grid, density(grid), caption)

@@ -115,7 +115,8 @@ def simulate_many(
         raise ValueError("parameters: give at least one row.")
     identity = identities.of_function(simulator) + identities.of_array(rows) if checkpoint else ""
     batch = Batch("Simulating", partial(_simulate, simulator, rows), len(rows), seed, identity)
-    return _stacked([row for piece in batch.run(executor, checkpoint) for row in piece["x"].values])
+    pieces = batch.run(executor, checkpoint)
+    return _stacked([row for piece in pieces for row in piece.dataset["x"].to_numpy()])
 
 
 def _stacked(outputs: list[Any]) -> np.ndarray:

@@ -15,7 +15,7 @@ FEW_WITHOUT_GRADIENTS = 30
 # survey finds a peak a thousand times narrower than the prior.
 _SURVEY, _DENSE_SURVEY = (192, 9), (1536, 24)
 _WIDE_SURVEY, _WIDE_WORK, _WIDE_CLIMBERS = (2**13, 2**18), 2**26, 64
-_RUGGED = 3
+_RUGGED, _RESOLVED = 3, 30
 _MOST_RANKED = 2048
 _NEIGHBOURS = 16
 _WAYPOINTS = np.array([0.1, 0.35, 0.6])[:, None, None]
@@ -84,19 +84,25 @@ def find_peaks(target: Target, rng: np.random.Generator) -> tuple[list[Peak], bo
 
     # A rugged density, as in a search for a period, may hide its mass in any one of its peaks.
     # Two large searches must then agree on where it is.
-    searches = [_search_widely(target, peaks, spread, rng) for _ in range(2)]
+    searches, counts = zip(
+        *(_search_widely(target, peaks, spread, rng) for _ in range(2)), strict=True
+    )
     peaks = merged(target, holding(_by_mass([*peaks, *searches[0], *searches[1]]), 1e-12))
     given = [peaks[0]] if np.abs(peaks[0].whiten(points[0])).max() < 30 else []
     missed = (
         p for p in holding(peaks, 0.01) for found in searches if _is_apart(target, p, found + given)
     )
-    return peaks, next(missed, None) is None
+    # Along a curved ridge every climb ends somewhere new, but the scan itself fills the ridge.
+    return peaks, min(counts) > _RESOLVED or next(missed, None) is None
 
 
 def _search_widely(
     target: Target, peaks: list[Peak], spread: np.ndarray, rng: np.random.Generator
-) -> list[Peak]:
-    """Scan the axes along which the known peaks lie far apart, borrowing the rest from them."""
+) -> tuple[list[Peak], float]:
+    """Scan the axes along which the known peaks lie far apart, borrowing the rest from them.
+
+    Also return how many of the scan's points share the bulk of its weight.
+    """
     count = int(np.clip(_WIDE_WORK // target.size, *_WIDE_SURVEY))
     positions = np.array([peak.position for peak in peaks])
     apart = positions.std(axis=0) / np.median([peak.widths for peak in peaks], axis=0)
@@ -109,11 +115,10 @@ def _search_widely(
     widths = np.median([peak.widths for peak in peaks], axis=0) * np.where(
         apart >= 0.1 * apart.max(), 3, 30
     )
-    return (
-        _climb(target, points[best], logp[best], np.minimum(widths, spread), _WIDE_CLIMBERS)
-        if len(best)
-        else []
-    )
+    if not len(best):
+        return [], 0.0
+    found = _climb(target, points[best], logp[best], np.minimum(widths, spread), _WIDE_CLIMBERS)
+    return found, float(np.exp(logp - max(logp.max(), found[0].logp)).sum())
 
 
 def merged(target: Target, peaks: list[Peak]) -> list[Peak]:

@@ -113,6 +113,43 @@ def test_a_fixed_component_stays_and_gets_its_weight():
     np.testing.assert_allclose(found.weights, WEIGHTS, atol=0.03)
 
 
+@pytest.mark.parametrize("flaw", ["error", "value"])
+def test_one_wild_row_does_not_hide_the_rest(flaw):
+    values, err = np.random.default_rng(1).normal(np.repeat([-2, 2], 1500), 0.5), np.full(3000, 0.3)
+    (err if flaw == "error" else values)[0] = 9999
+    for seed in range(4):
+        found = deconvolve(values, err=err, seed=seed).mixture
+        np.testing.assert_allclose(np.sort(found.means[:2, 0]), [-2, 2], atol=0.05)
+        np.testing.assert_allclose(found.covariances[:2].ravel() ** 0.5, 0.4, atol=0.04)
+
+
+def test_it_reaches_the_maximum_when_noise_swamps_the_signal():
+    values = np.random.default_rng(1).normal(0, np.hypot(1, 10), 10**6)
+    found = deconvolve(values, err=10, components=1, seed=1)
+    assert found.log_likelihood > stats.norm.logpdf(values, values.mean(), values.std()).sum() - 0.5
+
+
+def test_labelled_errors_follow_their_columns():
+    table = pd.DataFrame(np.random.default_rng(1).normal(0, 2, (200, 2)), columns=["a", "b"])
+    expected, named = deconvolve(table, err=[0.2, 1.5], seed=1), pd.Series({"b": 1.5, "a": 0.2})
+    for errors in (
+        {"err": named},
+        {"cov": pd.DataFrame(np.diag(named**2), named.index, named.index)},
+    ):
+        assert deconvolve(table, **errors, seed=1).score == pytest.approx(expected.score)
+    with pytest.raises(ValueError, match="different orders"):
+        deconvolve(table["a"].sort_values(), err=table["b"].abs())
+
+
+def test_a_small_clump_is_not_widened():
+    rng = np.random.default_rng(1)
+    clump = rng.normal(150, 0.3, (12, 3))
+    found = deconvolve(np.r_[rng.normal(0, 30, (1000, 3)), clump], err=0, components=2, seed=1)
+    np.testing.assert_allclose(
+        found.mixture.covariances[1].diagonal(), clump.var(axis=0), rtol=0.05
+    )
+
+
 def test_a_cold_component_keeps_its_width():
     rng = np.random.default_rng(1)
     values = np.r_[rng.normal(0, 100, (2000, 2)), rng.normal(50, 0.1, (1000, 2))]

@@ -216,7 +216,7 @@ ROWS = np.random.default_rng(1).normal(size=(200, 2))
         (ROWS, {"bounds": (-1, 1)}, "beyond its bounds"),
         (ROWS, {"bounds": [(-9, 9), (-9, 9)]}, r"as \(lows, highs\)"),
         (ROWS, {"bounds": ([0, 0, 0], None)}, "bounds: expected"),
-        (ROWS + [0, 10], {"bounds": [(-5, 4), (6, 15)]}, "a pair for each feature"),
+        (np.add(ROWS, [0, 10]), {"bounds": [(-5, 4), (6, 15)]}, "a pair for each feature"),
         (pd.DataFrame(ROWS), {"weights": pd.Series(np.ones(200))[::-1]}, "different orders"),
         (ROWS, {"bounds": {"values[0]": 0}}, "bounds: expected"),
         (ROWS, {"bounds": {"mass": (0, 1)}}, "not among"),

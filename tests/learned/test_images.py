@@ -95,6 +95,11 @@ def test_a_bright_star_is_kept(prior):
     )
 
 
+def test_blank_sky_is_cleaned_beside_a_bright_star(prior):
+    sky = 100 + 1e5 * np.exp(-np.square(np.indices((60, 60)) - 15).sum(axis=0) / 8)
+    assert prior.restore(np.random.default_rng(1).normal(sky, 1), 1)[35:].std() < 0.4
+
+
 @pytest.mark.parametrize(
     ("image", "noise", "kernel", "message"),
     [

@@ -31,7 +31,7 @@ def test_it_integrates_to_one_and_its_draws_follow_it(size, bounds):
     rng = np.random.default_rng(1)
     rows = (rng.normal(size=(300, size)).cumsum(axis=1) / size**0.5).clip(-3.9, 4.9).squeeze()
     points = frozen(rows, bounds=bounds)
-    edges = np.linspace(*((-4, 5, 46) if size == 3 else (-35, 35, 351)))
+    edges = np.linspace(*((-4, 5, 46) if size == 3 else (-14, 14, 281)))
     grid = np.stack(np.meshgrid(*[(edges[1:] + edges[:-1]) / 2] * size, indexing="ij"), -1)
     masses = np.exp(logp(points, grid.reshape(-1, size).squeeze())).reshape(grid.shape[:-1])
     masses *= np.diff(edges)[0] ** size

@@ -80,6 +80,18 @@ def test_a_bad_estimator_is_refused_and_leaves_the_model_whole(estimator, noise,
     assert [*model.named_vars] == ["mean"]
 
 
+def test_a_nan_does_not_cut_the_posterior_short():
+    with pm.Model() as model:
+        estimated(
+            "data",
+            lambda noise, mean: np.nan if mean > 1 else 0.0,
+            {"mean": pm.Normal("mean")},
+            noise=1,
+        )
+    with pytest.raises(ValueError, match="The log estimate is nan"):
+        hb.sample(model, seed=1)
+
+
 def test_what_cannot_use_an_estimate_says_so():
     with pytest.raises(ValueError, match="estimated likelihood needs"):
         hb.sample(build(), method="nuts")

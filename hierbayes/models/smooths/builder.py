@@ -12,7 +12,7 @@ from pytensor.graph.basic import Variable
 from hierbayes.data.columns import name_of
 from hierbayes.distributions.affine import TurnedNormal
 from hierbayes.distributions.laws import law_rv
-from hierbayes.distributions.squashed import Base, Squashed, cosines
+from hierbayes.distributions.squashed import Base, Squashed, cosines, level
 from hierbayes.distributions.typical import typical
 from hierbayes.learned.features import read_bounds, read_finite
 from hierbayes.models.drafts import Draft, fixed_prior
@@ -22,11 +22,11 @@ from hierbayes.sampling.seeds import check_count
 
 # By the number of dimensions: cosines along an axis, and cells of the grid for each cosine.
 _BASIS, _CELLS_EACH = {1: 48, 2: 16, 3: 8}, {1: 6, 2: 4, 3: 3}
-# And the furthest point's distance, in the base's scale. Fewer cosines need a narrower base.
-_FURTHEST = {1: 1.5, 2: 2.2, 3: 3.2}
-# A few wild points do not stretch the base beyond this many spreads.
-_WIDEST = 3.0
-_LEVEL, _HEIGHT, _LENGTH = -1.5, 6.0, 0.2
+# A few wild points do not stretch the base beyond this many spreads from the centre.
+_WIDEST = 6.0
+# With room beyond the data the tails can fall faster, but too much of it makes NUTS diverge.
+_MARGIN = 0.15
+_LEVEL, _HEIGHT, _LENGTH = -4.0, 6.0, 0.25
 _FEWEST_ROWS, _MOST_ROWS, _MOST_COSINES = 10, 10**6, 2000
 
 
@@ -44,13 +44,13 @@ def gp_density(
 
         p(x) = sigmoid(f(u(x))) π(x) / Z
 
-    The base π is a logistic that is wide enough to span the data, and u is its cumulative
+    The base π is flat across the data, with exponential tails, and u is its cumulative
     distribution. The Gaussian process f on the unit cube is Matérn-5/2, expanded in cosines. Its
-    mean is −1.5 sds, so that most of it lies where the sigmoid is not flat. Z is found by
+    mean is −4 sds, which keeps it from the flat top of the sigmoid. Z is found by
     quadrature. `sample` checks both approximations. The default priors are::
 
         height ~ LogNormal(log 6, 1)    the sd of f
-        length = 0.2                    its correlation length in u
+        length = 0.25                   its correlation length in u
 
     Data tell little but the combination height / length^2.5, which is why one is fixed.
 
@@ -154,8 +154,6 @@ def _guide(base: Base, rows: np.ndarray, count: int, squares: np.ndarray) -> dic
 
 def _base(rows: np.ndarray, ends: np.ndarray, labels: list[str]) -> Base:
     """Follow the data's correlations too, unless that would tilt a bound."""
-    from scipy.special import expit
-
     low, centre, high = np.quantile(rows, [0.25, 0.5, 0.75], axis=0)
     spread = np.minimum(rows.std(axis=0), high - low)
     for label, column, width in zip(labels, rows.T, spread, strict=True):
@@ -171,7 +169,10 @@ def _base(rows: np.ndarray, ends: np.ndarray, labels: list[str]) -> Base:
         if np.linalg.eigvalsh(corr)[0] < 1e-10:
             raise ValueError("values: one column is a linear function of the others. Leave it out.")
     colourer = np.linalg.cholesky(corr).T * spread
-    furthest = np.abs((rows - centre) @ np.linalg.inv(colourer)).max(axis=0)
-    colourer *= np.minimum(furthest / _FURTHEST[len(labels)], _WIDEST)[:, None]
-    first, last = expit((ends - centre) / colourer.diagonal())
-    return Base(centre, np.linalg.inv(colourer), colourer, first, last)
+    white = (rows - centre) @ np.linalg.inv(colourer)
+    start, stop = white.min(axis=0).clip(-_WIDEST), white.max(axis=0).clip(max=_WIDEST)
+    margin = _MARGIN / len(labels) * (stop - start)
+    start, stop = start - margin, stop + margin
+    corner, colourer = centre + start @ colourer, (stop - start)[:, None] * colourer
+    first, last = level(((ends - corner) / colourer.diagonal()).clip(-50, 50))
+    return Base(corner, np.linalg.inv(colourer), colourer, first.clip(0), last.clip(max=1))

@@ -70,7 +70,7 @@ def orbit_speeds(theta):
 
 
 def orbit(theta, rng):
-    """A planet on a circular orbit. No default was chosen with this task in view."""
+    """A planet on a circular orbit."""
     speeds, sd = orbit_speeds(theta)
     return rng.normal(speeds, sd)
 

@@ -10,7 +10,7 @@ from hierbayes.data.columns import as_floats, check_same_order, refuse_rows
 from hierbayes.data.measured import Measured
 
 MOST_AXES, MOST_POINTS = 12, 10**7
-_SURVEYED = 5000
+_SURVEYED, _SLACK = 5000, 1e-5
 
 
 @dataclass(frozen=True)
@@ -97,10 +97,8 @@ def read_points(values: Any, err: Any, cov: Any, projection: Any) -> Points:
     if fields := getattr(getattr(values, "dtype", None), "names", None):
         values = pd.DataFrame({name: as_floats(values[name], name) for name in fields})
     err, cov = _aligned(err, "err", values), _aligned(cov, "cov", values)
-    names, values = (
-        getattr(values, "columns", ()),
-        [values] if isinstance(values, Measured) else values,
-    )
+    names = getattr(values, "columns", ())
+    values = [values] if isinstance(values, Measured) else values
     if isinstance(values, list | tuple) and values and all(isinstance(c, Measured) for c in values):
         if err is not None or cov is not None:
             raise ValueError("values has errors of its own, so leave out err and cov.")
@@ -125,33 +123,21 @@ def read_points(values: Any, err: Any, cov: Any, projection: Any) -> Points:
     refuse_rows("values", np.isinf(values).any(axis=1), "an infinite value", None, advice)
     if cov is None:
         sds = np.where(is_missing, 1.0, _by_row(err, "err", (rows, seen)))
-        refuse_rows(
-            "err",
-            ~((sds >= 0) & (sds < np.inf)).all(axis=1),
-            "a negative or missing error",
-            None,
-            advice,
-        )
+        is_bad = ~((sds >= 0) & (sds < np.inf)).all(axis=1)
+        refuse_rows("err", is_bad, "a negative or missing error", None, advice)
         root = sds[..., None] * np.eye(seen)
     else:
         is_gap = is_missing[:, None] | is_missing[..., None]
         root = _roots(np.where(is_gap, np.eye(seen), _by_row(cov, "cov", (rows, seen, seen))))
-    is_named = (
-        projection is None
-        and len({*names}) == size
-        and all(isinstance(n, str) and n for n in names)
-    )
+    is_named = len({*names}) == size and all(isinstance(n, str) and n for n in names)
+    labels = tuple(names) if is_named and projection is None else None
     if projection is not None or is_missing.any():
-        given = _by_row(
-            np.eye(size) if projection is None else projection, "projection", (rows, seen, size)
-        )
+        given = np.eye(size) if projection is None else projection
+        given = _by_row(given, "projection", (rows, seen, size))
         projection = np.where(is_missing[..., None], 0.0, given)
-        refuse_rows(
-            "projection", ~np.isfinite(projection).all(axis=(1, 2)), "a missing value", None, advice
-        )
-    return Points(
-        np.nan_to_num(values), root, projection, is_missing, tuple(names) if is_named else None
-    )
+        is_bad = ~np.isfinite(projection).all(axis=(1, 2))
+        refuse_rows("projection", is_bad, "a missing value", None, advice)
+    return Points(np.nan_to_num(values), root, projection, is_missing, labels)
 
 
 def _roots(cov: np.ndarray) -> np.ndarray:
@@ -164,17 +150,12 @@ def _roots(cov: np.ndarray) -> np.ndarray:
             rest = cov[j:, j] - (root[j:, :j] * root[j, :j]).sum(axis=1)
             pivot = np.sqrt(np.maximum(rest[0], 1e-14 * sds[j] ** 2))
             root[j:, j] = np.vstack([pivot, rest[1:] / np.where(pivot, pivot, np.inf)])
-            slack = 1e-5 * sds[j] * sds[j:]
-            is_even = np.abs(cov[j:, j] - cov[j, j:]) <= slack
-            is_bad |= ~(
-                (rest[0] >= -slack[0])
-                & (is_even & (np.abs(cov[j:, j]) <= slack + 1e5 * slack)).all(axis=0)
+            most = sds[j] * sds[j:]
+            is_even = np.abs(cov[j:, j] - cov[j, j:]) <= _SLACK * most
+            is_possible = (np.abs(cov[j:, j]) <= (1 + _SLACK) * most) & (
+                rest[0] >= -_SLACK * most[0]
             )
-    refuse_rows(
-        "cov",
-        is_bad,
-        "a matrix that is not a covariance",
-        None,
-        "It must be symmetric, with no negative variance.",
-    )
+            is_bad |= ~(is_even & is_possible).all(axis=0)
+    advice = "It must be symmetric, with no negative variance."
+    refuse_rows("cov", is_bad, "a matrix that is not a covariance", None, advice)
     return np.moveaxis(root, -1, 0)

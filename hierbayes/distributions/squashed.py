@@ -4,7 +4,7 @@ The base density π maps x to the unit cube. There f is a sum of cosines, and th
 over a grid of cells, which for such functions converges very fast.
 """
 
-from functools import partial, reduce
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +22,14 @@ def cosines(places: Any, count: int) -> Any:
     return cos(places[..., None] * (np.pi * np.arange(count))) * np.sqrt(
         np.arange(1, count + 1).clip(1, 2)
     )
+
+
+def crossed(bases: list[Any], count: int) -> Any:
+    """Return each row's products of one cosine from each axis."""
+    found = bases[0]
+    for power, basis in enumerate(bases[1:], 2):
+        found = (found[:, :, None] * basis[:, None]).reshape((-1, count**power))
+    return found
 
 
 def middles(cells: int) -> np.ndarray:
@@ -87,8 +95,7 @@ class Squashed(NamedTuple):
         first, *rest = (cosines(places[:, i], count) for i in range(size))
         f = first @ self.amplitudes.reshape((count, count ** (size - 1)) if rest else (count,))
         if rest:
-            others = reduce(lambda a, b: (a[:, :, None] * b[:, None]).reshape((-1, count**2)), rest)
-            f = (f * others).sum(axis=1)
+            f = (f * crossed(rest, count)).sum(axis=1)
         return logs - pt.softplus(-f) - self.log_normaliser(self.cells)
 
     def draw(self, noise: Noise) -> Variable:

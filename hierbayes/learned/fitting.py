@@ -136,10 +136,8 @@ def fit_density(
         linear = straightened(both, bent, count)
         sides = np.s_[count:], np.s_[:count]
         warp, linear_context = map(linear.part, sides)
-        context, (regressors, warped) = (
-            bent.forward(both.T)[:count],
-            np.vsplit(linear.forward(both.T), [count]),
-        )
+        context = bent.forward(both.T)[:count]
+        regressors, warped = np.vsplit(linear.forward(both.T), [count])
         training, held = split(np.vstack([warped, context]).T, rng)
         ends = np.array([warp.forward(side[:, None]) for side in edges])
         baseline, means = fit_baseline(

@@ -28,10 +28,8 @@ _SETTLED, _SETTLED_EACH = 0.01, 5e-7
 def _program(names: tuple[str, ...], seen: int, size: int, count: int) -> Program:
     """Its input has each component's log weight, mean, and the lower triangle of its root."""
     places = [(i, j) for i in range(size) for j in range(i + 1)]
-    vector, data = (
-        pt.vector(shape=((1 + size + len(places)) * count,)),
-        {n: pt.dvector() for n in names},
-    )
+    vector = pt.vector(shape=((1 + size + len(places)) * count,))
+    data = {name: pt.dvector() for name in names}
     table = vector.reshape((-1, count, 1))
     log_weight, *rest = (table[i] for i in range(1 + size + len(places)))
     root = tuple(

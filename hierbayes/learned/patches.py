@@ -48,7 +48,7 @@ def fit_patches(
 ) -> Gaussians:
     """Run stepwise EM: each round blends the sums of fresh patches into those of earlier ones."""
     size, count = side**2 - 1, max(patches // _ROUNDS, 20 * components)
-    columns = _random_patches(images, side, max(count, components), rng).astype(float)
+    columns = _random_patches(images, side, count, rng).astype(float)
     # Each component starts as one patch, blurred by the spectrum of them all at its own contrast.
     seeds, spectrum = columns.T[:components], columns @ columns.T / count
     contrast = np.square(seeds).sum(axis=1)[:, None, None] / (np.trace(spectrum) + _FLOOR)
@@ -56,16 +56,15 @@ def fit_patches(
     mixture = Gaussians(
         np.full(components, 1 / components), 0 * seeds, covariances + _FLOOR * np.eye(size)
     )
-    # Ten patches' worth of its start keeps a component that wins none.
-    sums = _sums_of(mixture) * 10 * components
-    first = sums / 10
+    # One patch's worth of its start keeps a component that wins none.
+    first = _sums_of(mixture) * components
+    sums = 10 * first
     with progress("Learning patches", _ROUNDS) as tick:
         for done in range(_ROUNDS):
             columns = _random_patches(images, side, count, rng)
             share = 0.5 if done < _ROUNDS / 2 else 1 / (2 + 0.3 * (done - _ROUNDS / 2))
-            sums = (1 - share) * sums + share * summed(
-                columns, np.ones(count, np.float32), mixture
-            )[1]
+            _, fresh = summed(columns, np.ones(count, np.float32), mixture)
+            sums += share * (fresh - sums)
             counts, means, covariances = from_sums(sums + first, size)
             covariances += means[:, None] * means[..., None] + _FLOOR * np.eye(size)
             mixture = Gaussians(counts / counts.sum(), 0 * means, covariances)
@@ -97,18 +96,16 @@ def cleaned(
     view = sliding_window_view(image.astype(np.float32), (side, side))
     removed, cover = np.zeros((2, *image.shape), np.float32)
     for across in _blocks(image.shape[1], side, stride, shift, _STRIP):
-        for down in _blocks(
-            image.shape[0], side, stride, shift // stride + shift, _STRIP // len(across)
-        ):
+        strip, later = _STRIP // len(across), shift + shift // stride
+        for down in _blocks(image.shape[0], side, stride, later, strip):
             rows = view[down[:, None], across].reshape(-1, side**2) @ basis(side).T
             pieces = (rows[i : i + _PIECE].T for i in range(0, len(rows), _PIECE))
             best = np.concatenate([(products(p).T @ coefficients.T).argmax(axis=1) for p in pieces])
             for k in np.unique(best):
                 rows[best == k] = rows[best == k] @ removers[k]
             # What is unlike any training patch, such as a bright star, must not be taken for noise.
-            rows /= np.maximum(np.linalg.norm(rows, axis=1) / (_MOST_REMOVED * sd * side), 1)[
-                :, None
-            ]
+            sizes = np.linalg.norm(rows, axis=1, keepdims=True) / (sd * side)
+            rows /= np.maximum(sizes / _MOST_REMOVED, 1)
             noise = (basis(side).T @ rows.T).reshape(side, side, len(down), len(across))
             for i, j in np.ndindex(side, side):
                 removed[place := np.ix_(down + i, across + j)] += noise[i, j]

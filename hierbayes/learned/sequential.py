@@ -127,34 +127,35 @@ def sequential_posterior(
     learned = _learned(space, done, outputs, family, last)
     learned.condition.check(flat[None], "observed")
     points = _allowed_draws(space, learned, flat, draws, last)
-    variables = space.target.variables(points, derived=True)
-    posterior = {name: v.reshape(_CHAINS, draws, *v.shape[1:]) for name, v in variables.items()}
-    x = np.vstack(outputs)
-    attrs = {
-        "method": "sequential posterior",
-        "reason": f"{simulations} simulations in {rounds} rounds. The draws are independent.",
-        "failed": int((~np.isfinite(x).all(axis=1)).sum()),
-        "seed": seed,
-    }
-    fit = as_tree(space.model, {"posterior": posterior}, attrs)
-    fit["observed_data"] = xr.Dataset({"x": ("x_dim", flat)})
-    theta = space.table(np.vstack([each.points for each in done]))
-    fit["simulations"] = xr.Dataset(
-        {
-            "theta": (("simulation", "parameter"), theta.to_numpy()),
-            "x": (("simulation", "x_dim"), x),
-        },
-        {
-            "parameter": [*theta],
-            "round": ("simulation", np.repeat(range(rounds), _shares(simulations, rounds))),
-        },
-    )
+    fit = _as_fit(space, points, done, np.vstack(outputs), flat, seed)
     if (region := done[-1].region) and region.holds(points, 1.0).mean() < 1 - _MOST_AT_EDGE:
         raise ConvergenceError(
             "The posterior reaches the edge of the region that the last round simulated, and may "
             "go beyond it. Use more rounds or more simulations. The draws are in .fit.",
             fit,
         )
+    return fit
+
+
+def _as_fit(
+    space: Prior, points: np.ndarray, done: list[Round], x: np.ndarray, observed: Any, seed: int
+) -> xr.DataTree:
+    variables = space.target.variables(points, derived=True)
+    posterior = {name: v.reshape(_CHAINS, -1, *v.shape[1:]) for name, v in variables.items()}
+    attrs = {
+        "method": "sequential posterior",
+        "reason": f"{len(x)} simulations in {len(done)} rounds. The draws are independent.",
+        "failed": int((~np.isfinite(x).all(axis=1)).sum()),
+        "seed": seed,
+    }
+    fit = as_tree(space.model, {"posterior": posterior}, attrs)
+    fit["observed_data"] = xr.Dataset({"x": ("x_dim", observed)})
+    theta = space.table(np.vstack([each.points for each in done]))
+    rounds = np.repeat(range(len(done)), [len(each.points) for each in done])
+    fit["simulations"] = xr.Dataset(
+        {"theta": (("simulation", "parameter"), theta), "x": (("simulation", "x_dim"), x)},
+        {"parameter": [*theta], "round": ("simulation", rounds)},
+    )
     return fit
 
 

@@ -54,33 +54,30 @@ class Prior:
         self.model = model = _as_model(prior)
         if model.observed_RVs or model.potentials or not model.free_RVs:
             raise ValueError("prior: needs free variables, and no observed ones or Potentials.")
-        if improper := [
-            rv for rv in model.free_RVs if isinstance(rv.owner.op, pm.Flat | pm.HalfFlat)
-        ]:
-            raise ValueError(f"prior: {improper[0]} is improper, and so cannot be drawn from.")
-        self.target = written = Target(model, compiled=False)
-        self.bounds = np.tile([[-np.inf], [np.inf]], written.dim)
-        points, plain = self.draw(8, np.random.default_rng(0)), list[str]()
-        for name, piece in written.slices.items():
-            transform = model.rvs_to_transforms[model[name]]
-            if isinstance(transform, _RANGES):
-                ends = np.array([points, points])
-                ends[..., piece] = [[[-800.0]], [[800.0]]]
-                ends = written.variables(ends.reshape(-1, written.dim))[name].reshape(
-                    2, len(points), -1
-                )
-                if (ends == ends[:, :1]).all():
-                    self.bounds[:, piece] = np.sort(ends[:, 0], axis=0)
-                    plain.append(name)
-            elif isinstance(transform, transforms.CircularTransform | Standardised):
-                self.bounds[:, piece] = self.bounds[:, piece].clip(
-                    *(
-                        np.array([-1, 1])
-                        * (np.inf if isinstance(transform, Standardised) else np.pi)
-                    )
-                )
-                plain.append(name)
-        self.target = written.with_transforms(dict.fromkeys(plain))
+        for rv in model.free_RVs:
+            if isinstance(rv.owner.op, pm.Flat | pm.HalfFlat):
+                raise ValueError(f"prior: {rv} is improper, and so cannot be drawn from.")
+        self.target = Target(model, compiled=False)
+        points = self.draw(8, np.random.default_rng(0))
+        found = {name: self._fixed_ends(name, points) for name in self.target.slices}
+        plain = {name: ends for name, ends in found.items() if ends is not None}
+        self.bounds = np.tile([[-np.inf], [np.inf]], self.target.dim)
+        for name, ends in plain.items():
+            self.bounds[:, self.target.slices[name]] = ends
+        self.target = self.target.with_transforms(dict.fromkeys(plain))
+
+    def _fixed_ends(self, name: str, points: np.ndarray) -> Any:
+        """Return a variable's bounds, if they are all that its transform keeps and do not vary."""
+        transform = self.model.rvs_to_transforms[self.model[name]]
+        if isinstance(transform, transforms.CircularTransform):
+            return [[-np.pi], [np.pi]]
+        if not isinstance(transform, _RANGES):
+            return [[-np.inf], [np.inf]] if isinstance(transform, Standardised) else None
+        far = np.array([points, points])
+        far[..., self.target.slices[name]] = [[[-800.0]], [[800.0]]]
+        ends = self.target.variables(far.reshape(-1, self.target.dim))[name]
+        ends = ends.reshape(2, len(points), -1)
+        return np.sort(ends[:, 0], axis=0) if (ends == ends[:, :1]).all() else None
 
     def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """Return points. Draws that break an ordering are made again."""

@@ -91,10 +91,8 @@ def straightened(rows: np.ndarray, bent: Warp, given: int) -> Warp:
     is_bent = bent.scale[:, 0] > 1e3 / _STRAIGHT
     if not is_bent.any():
         return bent
-    few, warps = (
-        rows[:: max(len(rows) // max(_COMPARED, 10 * rows.shape[1]), 1)].T,
-        (fit_warp(rows, False), bent),
-    )
+    few = rows[:: max(len(rows) // max(_COMPARED, 10 * rows.shape[1]), 1)].T
+    warps = fit_warp(rows, False), bent
     columns = [warp.forward(few) for warp in warps]
     slopes = [
         -np.log(warp.scale * np.hypot(warp.knee, few - warp.centre)).mean(axis=1) for warp in warps

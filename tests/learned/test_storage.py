@@ -1,5 +1,6 @@
 import json
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -50,6 +51,12 @@ def test_a_posterior_reloads_to_the_same_density_and_draws(family, tmp_path):
 )
 def test_every_kind_reloads(make, use, tmp_path):
     np.testing.assert_array_equal(use(reloaded(first := make(), tmp_path)), use(first))
+
+
+def test_a_file_of_format_1_still_gives_what_it_did():
+    likelihood = learned.load(Path(__file__).with_name("likelihood_format_1.npz"))
+    found = likelihood.logp([[0.3, 2.0], [0.1, 0.0]], {"a": [0.5, 0.2], "b": 0.4})
+    np.testing.assert_allclose(found, [-2.5635613202911505, -0.4131767422183027], rtol=1e-10)
 
 
 def test_other_files_are_refused_and_none_is_lost(tmp_path):

@@ -1,7 +1,6 @@
 """The `gp_density` builder."""
 
 from collections.abc import Mapping
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from pytensor.graph.basic import Variable
 from hierbayes.data.columns import name_of
 from hierbayes.distributions.affine import TurnedNormal
 from hierbayes.distributions.laws import law_rv
-from hierbayes.distributions.squashed import Base, Squashed, cosines, level
+from hierbayes.distributions.squashed import Base, Squashed, cosines, crossed, level
 from hierbayes.distributions.typical import typical
 from hierbayes.learned.features import read_bounds, read_finite
 from hierbayes.models.drafts import Draft, fixed_prior
@@ -88,10 +87,8 @@ def gp_density(
     draft.coords |= {"row": len(rows), "axis": labels, "cosine": count**size}
     dims = ("row", "axis")[: 1 + (size > 1)]
     draft.hold("measured", rows.clip(*ends) if size > 1 else rows.clip(*ends)[:, 0], *dims)
-    base, squares = (
-        _base(rows, ends, labels),
-        np.square(np.indices((count,) * size)).sum(axis=0).ravel(),
-    )
+    base = _base(rows, ends, labels)
+    squares = np.square(np.indices((count,) * size)).sum(axis=0).ravel()
     for key, array in {**base._asdict(), **_guide(base, rows, count, squares)}.items():
         draft.hold(f"base_{key}", array, is_sized=True)
 
@@ -144,9 +141,7 @@ def _guide(base: Base, rows: np.ndarray, count: int, squares: np.ndarray) -> dic
     The sampler is then centred where the data are strong, and non-centred where they are weak.
     """
     places = typical(base.places(pt.as_tensor(rows[:: max(len(rows) // 5000, 1)]))[0])
-    basis = reduce(
-        lambda a, b: (a[:, :, None] * b[:, None]).reshape(len(a), -1), cosines(places.T, count)
-    )
+    basis = crossed([*cosines(places.T, count)], count)
     sd = _spectrum(1.0, _LENGTH, squares, rows.shape[1])
     information, axes = np.linalg.eigh(len(rows) * np.cov((basis * sd).T))
     return {"axes": axes, "information": information.clip(0)}

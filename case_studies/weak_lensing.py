@@ -151,7 +151,7 @@ print(f"χ² = {miss @ miss:.1f} for {len(data)} values")
 # %% [markdown]
 # ## The result
 #
-# Asgari et al. find S₈ = 0.764 +0.018 −0.017 from ξ±, with more parameters free.
+# Asgari et al. find S₈ near 0.76, to about 0.02, from ξ±, with more parameters free.
 
 # %%
 table = pd.DataFrame({"learned": learned.mean(), "sd": learned.std()})

@@ -63,7 +63,7 @@ class ImagePrior(Stored):
     mixture: Gaussians
     seed: int
 
-    def restore(self, image: Any, noise: float, *, kernel: Any = None) -> np.ndarray:
+    def restore(self, image: Any, noise: Any, *, kernel: Any = None) -> np.ndarray:
         """Return a point estimate of the clean image, as floats in the image's own units.
 
         Parameters

@@ -46,7 +46,8 @@ def read_arrays(
         with open(path, "rb") as file:
             arrays = dict(np.lib.npyio.NpzFile(file, allow_pickle=False))
         about = json.loads(arrays.pop("about").item())
-        version, _ = int(about["format_version"]), about[key]
+        if (version := int(about["format_version"])) <= newest and key not in about:
+            raise KeyError(key)
     except (BadZipFile, KeyError, TypeError, ValueError) as error:
         raise ValueError(f"{path} is not a saved {what}, or is damaged.") from error
     if version > newest:

@@ -92,8 +92,9 @@ def find_peaks(target: Target, rng: np.random.Generator) -> tuple[list[Peak], bo
     missed = (
         p for p in holding(peaks, 0.01) for found in searches if _is_apart(target, p, found + given)
     )
-    # Along a curved ridge every climb ends somewhere new, but the scan itself fills the ridge.
-    return peaks, min(counts) > _RESOLVED or next(missed, None) is None
+    # Along a curved ridge climbs end in a few different places, but the scan fills the ridge.
+    is_ridge = min(counts) > _RESOLVED and len(holding(peaks, 0.01)) <= _WIDE_CLIMBERS // 4
+    return peaks, is_ridge or next(missed, None) is None
 
 
 def _search_widely(

@@ -115,7 +115,7 @@ def reshaped(
         drawn, _, log_weights, _ = proposal.draw(target, _FREE_DRAWS, rng)
         score = efficiency(log_weights)
         best = (proposal, score) if score > best[1] else best
-        if score >= _FREE_GOAL or score == 0:
+        if score >= _FREE_GOAL or np.isfinite(log_weights).sum() < 20 * target.dim:
             break
         tempered = _tempered(log_weights, 100 * target.dim)
         points.append(drawn)
@@ -124,7 +124,10 @@ def reshaped(
         chosen = rng.choice(len(odds), _FREE_DRAWS // 2, p=odds / odds.sum())
         # Copies of a point lie side by side, so that they are held out together.
         order = np.argsort(rng.permutation(len(odds))[chosen])
-        proposal = proposal_from(np.vstack(points)[chosen[order]], rng)
+        draws = np.vstack(points)[chosen[order]]
+        if len(np.unique(chosen)) < 20 * target.dim or not draws.std(axis=0).all():
+            break
+        proposal = proposal_from(draws, rng)
     return best
 
 

@@ -78,7 +78,7 @@ def test_a_stale_file_is_noticed(trained, tmp_path):
 
 def test_files_that_could_run_code_or_are_newer_are_refused(tmp_path):
     np.savez(path := tmp_path / "bad.npz", about=np.array([print], object))
-    with pytest.raises(ValueError, match="allow_pickle"):
+    with pytest.raises(ValueError, match="not a saved Emulator"):
         Emulator.load(path, pulse)
     np.savez(path, about=json.dumps({"format_version": 2}))
     with pytest.raises(ValueError, match="newer hierbayes"):

@@ -154,6 +154,17 @@ def test_countless_equal_peaks_are_refused():
         hb.sample(seed=1)
 
 
+def test_curved_peaks_get_their_weights():
+    """Four arcs of a thin ring, of which one pair holds three times the mass of the other."""
+    with pm.Model():
+        x, y = pm.Uniform("x", -2, 2), pm.Uniform("y", -2, 2)
+        arcs = 8 * (2 * x * y) ** 2 / (x**2 + y**2) ** 2 + pt.switch(x * y > 0, np.log(3), 0)
+        pm.Potential("ring", arcs - 0.5 * ((pt.sqrt(x**2 + y**2) - 1) / 0.01) ** 2)
+        posterior = hb.sample(seed=1).posterior
+    assert (posterior["x"] * posterior["y"] > 0).mean() == pytest.approx(0.75, abs=0.03)
+    assert (posterior["x"] > 0).mean() == pytest.approx(0.5, abs=0.04)
+
+
 def test_an_angle_is_one_peak():
     with pm.Model():
         pm.VonMises("angle", 3.1, 20)

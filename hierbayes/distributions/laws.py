@@ -120,3 +120,8 @@ def _start(op: LawRV, rv: Variable, *inputs: Variable) -> Variable:
 @_default_transform.register(LawRV)
 def _transform(op: LawRV, rv: Variable) -> Any:
     return getattr(op.form, "transform", None)
+
+
+def law_of(rv: Any) -> Any:
+    """Return the law that a random variable follows."""
+    return rv.owner.op.law(rv.owner.inputs)

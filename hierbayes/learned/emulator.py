@@ -13,14 +13,10 @@ from hierbayes.data.columns import plain
 from hierbayes.data.files import PathLike, read_arrays, write_arrays
 from hierbayes.distributions.typical import typical
 from hierbayes.kernels.calls import Layout, call, packed, unpacked
+from hierbayes.learned.features import is_symbolic
 from hierbayes.learned.polynomial import Polynomial, fit_polynomial
 
 FORMAT_VERSION = 1
-
-
-def _is_symbolic(values: dict[str, Any]) -> bool:
-    lists = (value if isinstance(value, list | tuple) else [value] for value in values.values())
-    return any(isinstance(item, Variable) for items in lists for item in items)
 
 
 class Emulator:
@@ -63,7 +59,7 @@ class Emulator:
     def __call__(self, *arguments: Any, **named: Any) -> Any:
         values = self._named(arguments, named)
         Emulator.uses += 1
-        if not _is_symbolic(values):
+        if not is_symbolic(values):
             return self._exact(**values)
         tensors = self._tensors(values)
         if self._shape is None:
@@ -74,7 +70,7 @@ class Emulator:
         """Return the polynomial's value, unchecked, for numbers or for PyTensor variables."""
         values = self._named(arguments, named)
         result = self.graph(packed(self._tensors(values)))
-        return result if _is_symbolic(values) else typical(result)
+        return result if is_symbolic(values) else typical(result)
 
     def _named(self, arguments: tuple[Any, ...], named: dict[str, Any]) -> dict[str, Any]:
         return dict(

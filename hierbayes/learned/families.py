@@ -37,6 +37,12 @@ class Family(Protocol):
         """Return ``size`` residuals for each column of context."""
 
 
+def log_densities(family: Family, *tensors: Variable) -> list[Variable]:
+    """Return a family's `logp` from residuals, context and a member's arrays, for `by_columns`."""
+    residuals, context, *member = tensors
+    return [family.logp(member, residuals, context)]
+
+
 @dataclass(frozen=True)
 class Gaussian:
     """A Gaussian whose mean is linear in what is given. It is the fit that the others refine."""

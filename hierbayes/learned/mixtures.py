@@ -12,7 +12,7 @@ from pytensor.graph.basic import Variable
 from hierbayes.distributions.gaussians import LOG_2PI
 from hierbayes.kernels.tracing import by_columns
 from hierbayes.learned.baselines import unit_normal
-from hierbayes.learned.families import Examples, Member
+from hierbayes.learned.families import Examples, Member, log_densities
 from hierbayes.learned.maximisation import Gaussians, best_count, improved, maximised, seeded
 from hierbayes.learned.networks import log_sum
 from hierbayes.sampling.seeds import check_count
@@ -50,7 +50,7 @@ class GaussianMixture:
                 return unit_normal(held.residuals) @ held.weights / len(held.weights), []
             step = partial(improved, columns, training.weights)
             member = as_member(maximised(step, seeded(columns, count, rng), _SETTLED)[1])
-            (scores,) = by_columns(_scores, (self,), held[:2], member)
+            (scores,) = by_columns(log_densities, (self,), held[:2], member)
             return scores @ held.weights / len(scores), [member]
 
         counts = [count for count in _COUNTS if count * 2 * len(columns) < columns.shape[1]]
@@ -89,11 +89,6 @@ class GaussianMixture:
             moved = z[:, mine] + shift[given:] - whitener[given:, :given] @ context[:, mine]
             z[:, mine] = np.linalg.solve(whitener[given:, given:], moved)
         return z
-
-
-def _scores(family: GaussianMixture, *tensors: Variable) -> list[Variable]:
-    residuals, context, *member = tensors
-    return [family.logp(member, residuals, context)]
 
 
 def _shares(family: GaussianMixture, context: Variable, *member: Variable) -> list[Variable]:

@@ -40,6 +40,17 @@ def _program(names: tuple[str, ...], seen: int, size: int, count: int) -> Progra
     return program([vector], [total], [*data.values()], order=1, compiled=False)
 
 
+def _table(mixture: Gaussians) -> tuple[np.ndarray, np.ndarray]:
+    """Return each component's row of parameters, as `_program` orders them, and its root."""
+    roots, lower = np.linalg.cholesky(mixture.covariances), np.tril_indices(mixture.means.shape[1])
+    return np.hstack([np.log(mixture.weights)[:, None], mixture.means, roots[:, *lower]]), roots
+
+
+def _joined(first: Gaussians, second: Gaussians) -> Gaussians:
+    weights, *rest = map(np.concatenate, zip(first, second, strict=True))
+    return Gaussians(weights / weights.sum(), *rest)
+
+
 class _Likelihood:
     """Of points whose true values have unit spread. The last components are the ``fixed`` ones."""
 
@@ -65,8 +76,7 @@ class _Likelihood:
         With V = L Lᵀ, a component's count n, and gradients g and G in its mean and in V, EM moves
         the mean by δ = V g / n and makes the covariance V + 2 V G V / n − δ δᵀ.
         """
-        roots, lower = np.linalg.cholesky(mixture.covariances), np.tril_indices(self.size)
-        table = np.hstack([np.log(mixture.weights)[:, None], mixture.means, roots[:, *lower]])
+        (table, roots), lower = _table(mixture), np.tril_indices(self.size)
         (total, gradient), by_root = self._evaluate(table), np.zeros_like(roots)
         counts, by_root[:, *lower] = gradient[:, 0] + 1e-9, gradient[:, 1 + self.size :]
         move = np.matvec(mixture.covariances, gradient[:, 1 : 1 + self.size]) / counts[:, None]
@@ -105,8 +115,7 @@ class _Likelihood:
             return mixture
         from scipy.optimize import minimize
 
-        roots, lower = np.linalg.cholesky(mixture.covariances), np.tril_indices(self.size)
-        start = np.hstack([np.log(mixture.weights)[:, None], mixture.means, roots[:, *lower]])
+        (start, roots), lower = _table(mixture), np.tril_indices(self.size)
         free = len(start) - len(self.fixed.weights)
 
         def misfit(flat: np.ndarray) -> tuple[float, np.ndarray]:
@@ -132,8 +141,7 @@ class _Likelihood:
     def with_component_at(self, row: int, mixture: Gaussians) -> Gaussians:
         """Add a component that holds just this point."""
         own = np.ones(1) / self.rows, self.take([row])._guesses().T, np.eye(self.size)[None]
-        weights, *rest = map(np.concatenate, zip(own, mixture, strict=True))
-        return Gaussians(weights / weights.sum(), *rest)
+        return _joined(Gaussians(*own), mixture)
 
     def fitted(self, free: int, rng: np.random.Generator) -> tuple[float, Gaussians]:
         """Try several starts on a few of the points, and finish the best on them all."""
@@ -143,8 +151,7 @@ class _Likelihood:
             start = seeded(guesses, free, rng)
             start = start._replace(covariances=start.covariances + 0.02 * np.eye(self.size))
             fixed = self.fixed._replace(weights=0.05 * self.fixed.weights)
-            weights, *rest = map(np.concatenate, zip(start, fixed, strict=True))
-            trials.append(few.maximised(Gaussians(weights / weights.sum(), *rest), _TRIAL_ROUNDS))
+            trials.append(few.maximised(_joined(start, fixed), _TRIAL_ROUNDS))
         return self.maximised(max(trials, key=lambda trial: trial[0])[1])
 
 

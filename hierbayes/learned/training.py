@@ -11,7 +11,7 @@ from pytensor.graph.basic import Variable
 
 from hierbayes.kernels.tracing import by_columns, traced
 from hierbayes.learned.baselines import unit_normal
-from hierbayes.learned.families import Examples, Member
+from hierbayes.learned.families import Examples, Member, log_densities
 from hierbayes.learned.layers import Layer
 from hierbayes.sampling.progress import progress
 from hierbayes.sampling.seeds import check_count
@@ -112,11 +112,6 @@ class Network:
         return [member for member, _ in found]
 
 
-def _scores(network: Network, *tensors: Variable) -> list[Variable]:
-    residuals, context, *member = tensors
-    return [network.logp(member, residuals, context)]
-
-
 def _gradients(network: Network, *tensors: Variable) -> list[Variable]:
     residuals, context, weights, *member = tensors
     total = (network.logp(member, residuals, context) * weights).sum()
@@ -138,7 +133,7 @@ class _Trainer:
         """Return how much higher the log density is of rows that were trained on."""
         columns = self.rows[:5000].T
         own = columns[: self.size], columns[self.size : -1]
-        (scores,) = by_columns(_scores, (self.network,), own, member)
+        (scores,) = by_columns(log_densities, (self.network,), own, member)
         pairs = (scores, columns[-1]), (held_scores, self.held.weights)
         first, second = (np.average(s.clip(_LEAST_LOGP), weights=w) for s, w in pairs)
         return first - second
@@ -175,7 +170,7 @@ class _Trainer:
                     share = min(done / _WARM_UP, 1, (1 + steps - done) / (_COOLING * steps))
                     step(batch, rate * share, done)
                     tick(1)
-                (score,) = by_columns(_scores, (self.network,), self.held[:2], member)
+                (score,) = by_columns(log_densities, (self.network,), self.held[:2], member)
                 now = tuple(array.copy() for array in member), score
                 if best is None or self.is_better(score, best[1], 0.0):
                     best = now

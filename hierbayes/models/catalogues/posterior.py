@@ -11,6 +11,7 @@ from pytensor.graph.basic import Variable
 
 from hierbayes.data import Measured
 from hierbayes.distributions.gaussians import log_sum, total
+from hierbayes.distributions.laws import law_of
 from hierbayes.distributions.protocol import Draws, Labelled, Sketch
 from hierbayes.models.catalogues.shapes import Shape
 from hierbayes.models.drafts import Part, Scope
@@ -126,7 +127,7 @@ class PopulationPosterior(Part):
 
     def _mocks(self, draws: Draws, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Return the catalogue, and one simulated from each draw."""
-        law = (rv := self.scope(draws.model)["catalogue"]).owner.op.law(rv.owner.inputs)
+        law = law_of(rv := self.scope(draws.model)["catalogue"])
         measured = draws.model.rvs_to_values[rv].eval(mode="FAST_COMPILE")
         return measured, draws.simulate(lambda noise: [law.draw(noise)], len(measured), rng)[0]
 

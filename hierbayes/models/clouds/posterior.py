@@ -8,6 +8,7 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from hierbayes.data import Measured
+from hierbayes.distributions.laws import law_of
 from hierbayes.distributions.projected import Projected
 from hierbayes.distributions.protocol import Draws, Labelled, Sketch
 from hierbayes.distributions.true_x import Population
@@ -35,8 +36,7 @@ class CloudPosterior(Part):
         return self.missing > 0
 
     def _law(self, model: pm.Model) -> Projected:
-        node = self.scope(model)["points"].owner
-        return node.op.law(node.inputs)
+        return law_of(self.scope(model)["points"])
 
     def latent_size(self, model: pm.Model) -> int:
         return super().latent_size(model) * len(model.coords[self.full("axis")])

@@ -8,6 +8,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
+from hierbayes.distributions.laws import law_of
 from hierbayes.distributions.protocol import Draws
 from hierbayes.kernels.harmonics import Synthesis
 from hierbayes.models.drafts import Part
@@ -37,8 +38,7 @@ class SkyField(Part):
         return self.full(self.bands.name) if self.bands else None
 
     def outline(self, model: pm.Model) -> tuple[Variable, Variable]:
-        node = model[self.variable].owner
-        law = node.op.law(node.inputs)
+        law = law_of(model[self.variable])
         total = law.cl + law.noise
         logp = -0.5 * (law.modes * (law.power / total + pt.log(total))).sum()
         return law.pilot, pt.switch((law.cl > 0).all(), logp, -np.inf)

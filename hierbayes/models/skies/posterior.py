@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 
+from hierbayes.distributions.laws import law_of
 from hierbayes.distributions.protocol import Draws, Labelled, MapSketch, SpectrumSketch
 from hierbayes.kernels.harmonics import pixelisation
 from hierbayes.models.drafts import Part
@@ -53,7 +54,7 @@ class SkyPosterior(Part):
         node = draws.model.named_vars[name := self.scaled_priors[0]].owner
         if node is None or not hasattr(node.op, "law"):
             return []
-        (shares,) = draws.evaluate([draws.model[name] / node.op.law(node.inputs).upper])
+        (shares,) = draws.evaluate([draws.model[name] / law_of(draws.model[name]).upper])
         if not (loose := np.flatnonzero((shares > 0.1).mean(axis=0) > 0.15)).size:
             return []
         assert self.sky.bands

@@ -8,6 +8,7 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from hierbayes.data import Measured
+from hierbayes.distributions.laws import law_of
 from hierbayes.distributions.protocol import Draws, Labelled, Sketch
 from hierbayes.distributions.squashed import Squashed
 from hierbayes.models.densities import density_points, density_sketch
@@ -27,8 +28,7 @@ class SmoothPosterior(Part):
     components = ()
 
     def _law(self, model: pm.Model) -> Squashed:
-        node = self.scope(model)["points"].owner
-        return node.op.law(node.inputs)
+        return law_of(self.scope(model)["points"])
 
     def notes(self, model: pm.Model) -> list[str]:
         law, rows = self._law(model), len(self.scope(model).array("measured"))

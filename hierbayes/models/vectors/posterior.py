@@ -9,6 +9,7 @@ import pytensor.tensor as pt
 
 from hierbayes.data import Measured
 from hierbayes.distributions.gaussian_noise import GaussianNoise
+from hierbayes.distributions.laws import law_of
 from hierbayes.distributions.protocol import Draws, Labelled, Sketch
 from hierbayes.models.drafts import Part
 
@@ -27,8 +28,7 @@ class VectorPosterior(Part):
     components = ()
 
     def _law(self, model: pm.Model) -> GaussianNoise:
-        node = self.scope(model)["data"].owner
-        law = node.op.law(node.inputs)
+        law = law_of(self.scope(model)["data"])
         return getattr(law, "gaussian", law)
 
     def _linear(self, model: pm.Model) -> tuple[str, ...]:

@@ -64,6 +64,24 @@ def test_bad_input_gets_one_line_and_leaves_no_files(text, message, capsys):
     assert not Path("hierbayes_fit").exists()
 
 
+def test_signs_and_dropped_rows_give_the_fit_of_the_clean_table(capsys):
+    table = hb.data.example().assign(faint=lambda t: t.y < 0.5)
+    table.loc[table.faint, "y"] = 0.5
+    table.to_csv("clean.csv", index=False)
+    written = table.assign(y=table.y.astype(str).mask(table.faint, "<0.5"))
+    gaps = pd.DataFrame({"x": ["-", 1], "x_err": 1, "y": 1, "y_err": [1, None]})
+    pd.concat([written[:3], gaps, written[3:]]).to_excel("written.xlsx", index=False)
+    table.assign(l_y=np.where(table.faint, "<", "")).to_parquet("cds.parquet")
+
+    assert main(["fit", "written.xlsx", *COLUMNS]) == 2
+    assert "x: row 3 has a missing value; y_err: row 4 has a missing" in capsys.readouterr().err
+    found = []
+    for given in ("clean.csv --upper-limit faint", "written.xlsx --drop-missing", "cds.parquet"):
+        assert main(["fit", *given.split(), *COLUMNS, "--json"]) == 0
+        found.append(capsys.readouterr().out)
+    assert found[0] == found[1] == found[2]
+
+
 def test_an_unconverged_fit_is_saved_but_prints_no_numbers(monkeypatch, capsys):
     monkeypatch.setattr("hierbayes.sampling.convergence.MIN_ESS", 10**9)
     assert main(["fit", str(TABLE), *COLUMNS, "--method", "metropolis", "--json"]) == 3

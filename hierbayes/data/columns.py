@@ -6,6 +6,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from hierbayes.data.cells import LOWER, UPPER, as_numbers, stripped
+
+MOST_ROWS = 10**7
+_WORDS = {"true": 1, "t": 1, "yes": 1, "y": 1, "1": 1, "1.0": 1}
+_WORDS |= {"false": 0, "f": 0, "no": 0, "n": 0, "0": 0, "0.0": 0}
+
+
+def check_rows(name: str, rows: int) -> None:
+    """Refuse more rows than any fit can hold."""
+    if rows > MOST_ROWS:
+        raise ValueError(
+            f"{name}: has {rows:,} rows, but the limit is {MOST_ROWS:,}. Fit a subset."
+        )
+
 
 def name_of(column: Any, otherwise: str) -> str:
     """Return the name that a pandas or astropy column carries."""
@@ -13,17 +27,18 @@ def name_of(column: Any, otherwise: str) -> str:
     return otherwise if name is None else str(name)
 
 
+def listed(chosen: np.ndarray) -> str:
+    """Start a sentence about the rows, counted from 0, at which ``chosen`` is true."""
+    rows = np.flatnonzero(chosen)
+    numbers = ", ".join(map(str, rows[:10])) + f" and {rows.size - 10} more" * (rows.size > 10)
+    return f"row {numbers} has" if rows.size == 1 else f"rows {numbers} have"
+
+
 def refuse_rows(name: str, bad: np.ndarray, fault: str, values: Any, advice: str) -> None:
-    """Raise a ValueError naming the rows, counted from 0, at which ``bad`` is true."""
-    rows = np.flatnonzero(bad)
-    if not rows.size:
-        return
-    listed = ", ".join(map(str, rows[:10]))
-    if rows.size > 10:
-        listed += f" and {rows.size - 10} more"
-    subject = f"row {listed} has" if rows.size == 1 else f"rows {listed} have"
-    shown = "" if values is None else f" ({np.ravel(values)[rows[0]]})"
-    raise ValueError(f"{name}: {subject} {fault}{shown}. {advice}")
+    """Raise a ValueError naming the rows at which ``bad`` is true."""
+    if np.any(bad):
+        shown = "" if values is None else f" ({np.ravel(values)[np.argmax(bad)]})"
+        raise ValueError(f"{name}: {listed(bad)} {fault}{shown}. {advice}")
 
 
 def check_same_order(name: str, index: Any, other_name: str, other: Any) -> None:
@@ -54,14 +69,16 @@ def as_floats(values: Any, name: str) -> np.ndarray:
         raise ValueError(f"{name}: expected real numbers, in rows of equal length.") from None
 
 
-def as_flags(column: Any, name: str, rows: int) -> np.ndarray:
-    """Return a column of booleans, from booleans or from 0 and 1."""
+def as_flags(column: Any, name: str, rows: int, sign: str) -> np.ndarray:
+    """Return a column of booleans, from booleans, 0 and 1, or signs that match ``sign``."""
     if column is None:
         return np.zeros(rows, bool)
-    name, advice = name_of(column, name), "Give a condition, such as table['flag'] == '<'."
+    name, advice = name_of(column, name), "Give a condition, such as table['flag'] == 'U'."
     if np.asarray(column).dtype.kind in "OUST":
-        words = pd.Series(np.ravel(column)).astype(str).str.strip().str.lower()
-        flags = words.map({"true": 1, "false": 0, "1": 1, "0": 0, "1.0": 1, "0.0": 0})
+        words = stripped(column)
+        flags = words.str.lower().map(_WORDS)
+        if words.dropna().str.fullmatch(f"{UPPER}|{LOWER}|=").all() and words.count():
+            flags = words.str.fullmatch(sign)
         refuse_rows(name, flags.isna().to_numpy(), "a flag that is not boolean", column, advice)
         column = flags.to_numpy().reshape(np.shape(column))
     flags = as_column(column, name, rows=rows)
@@ -101,9 +118,11 @@ def as_column(
     refuse_rows(name, mask & needed, "a masked value", None, drop)
     array = np.atleast_1d(array)
     if array.dtype.kind in "OUST":
-        text = array
-        array = pd.to_numeric(pd.Series(text).astype(str), errors="coerce").to_numpy(float)
-        refuse_rows(name, np.isnan(array) & pd.notna(text) & ~mask, "no number", text, drop)
+        cells = stripped(array)
+        text, array = array, as_numbers(cells).to_numpy()
+        refuse_rows(
+            name, np.isnan(array) & cells.notna().to_numpy() & ~mask, "no number", text, drop
+        )
     array = np.where(mask, np.nan, array.astype(np.float64))
     bad = (np.isinf(array) & (not may_be_infinite)) | (np.isnan(array) & needed)
     refuse_rows(name, bad, "a missing or infinite value", np.broadcast_to(array, bad.shape), drop)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from hierbayes.data.extras import optional
 from hierbayes.data.files import PathLike
 from hierbayes.data.public import fetch
 from hierbayes.kernels.harmonics import pixelisation
@@ -100,8 +101,7 @@ def read_map(path: PathLike, column: int | str = 0) -> np.ndarray:
     column
         A position from 0, or a name in any letter case. The first is usually the temperature.
     """
-    from astropy.io import fits
-
+    fits = optional("astropy.io.fits", "A FITS map")
     with fits.open(path) as file:
         table = next((hdu for hdu in file if isinstance(hdu, fits.BinTableHDU)), None)
         if table is None:
@@ -147,8 +147,7 @@ def pixel_window(nside: int, lmax: int) -> np.ndarray:
 
     It is a public data file, which `fetch` gets. It needs the ``astropy`` extra.
     """
-    from astropy.io import fits
-
+    fits = optional("astropy.io.fits", "A pixel window")
     if nside not in _WINDOW_NSIDES or lmax > 4 * nside:
         raise ValueError(
             f"Pixel windows are known for nside in {_WINDOW_NSIDES}, to ℓ = 4 · nside."

@@ -1,12 +1,22 @@
 """A measured quantity: values with their errors."""
 
 from dataclasses import dataclass
+from operator import length_hint
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from hierbayes.data.columns import as_column, as_flags, check_same_order, name_of, refuse_rows
+from hierbayes.data.cells import LOWER, UPPER, split_limits
+from hierbayes.data.columns import (
+    as_column,
+    as_flags,
+    check_rows,
+    check_same_order,
+    name_of,
+    refuse_rows,
+)
+from hierbayes.data.frames import in_unit_of
 
 
 @dataclass(frozen=True, init=False, eq=False)
@@ -16,7 +26,8 @@ class Measured:
     Parameters
     ----------
     values
-        A list, array, Series, FITS column or astropy Quantity. It is copied.
+        A list, array, Series, FITS column or astropy Quantity. It is copied. Text such as ``<3.2``
+        or ``>3.2`` is a limit.
     err
         One standard deviation, as a scalar or a column. Zero or None means exact. A Quantity is
         converted to the unit of ``values``.
@@ -24,8 +35,8 @@ class Measured:
         In place of ``err``, for a value quoted as ``value +err_plus −err_minus``. The true value
         then lies above the measured one by a split normal, with those sds on its two sides.
     upper_limit, lower_limit
-        Boolean or 0/1 columns, true where the value is only a limit. With an error, a limit bounds
-        the noisy measurement. With zero error, it bounds the true value.
+        Boolean, 0/1 or ``<`` and ``>`` columns, true where the value is only a limit. With an
+        error, a limit bounds the noisy measurement. With none, it bounds the true value.
     missing
         Take NaN and masked values of a predictor as unknown, rather than refuse them.
     name
@@ -65,6 +76,8 @@ class Measured:
         index = index if isinstance(index, pd.Index) else None
         if np.ndim(missing):
             raise ValueError(f"{label}: missing= is True or False. Mark the values with NaN.")
+        check_rows(label, length_hint(values))
+        given, (values, below, above) = values, split_limits(values)
         values = as_column(values, label, unit=unit, may_lack=missing)
         if not len(values):
             raise ValueError(f"{label}: has no rows.")
@@ -75,13 +88,25 @@ class Measured:
             check_same_order(label, index, title, getattr(column, "index", None))
             return title
 
+        upper, lower = (
+            (written | as_flags(flags, titled(flags, kind), len(values), sign)) & ~lacking
+            for written, flags, kind, sign in (
+                (below, upper_limit, "upper_limit", UPPER),
+                (above, lower_limit, "lower_limit", LOWER),
+            )
+        )
+        refuse_rows(label, upper & lower, "both an upper and a lower limit", None, "Choose one.")
+
         def error(column: Any, kind: str) -> np.ndarray:
             title = titled(column, kind)
             # The error of a magnitude such as mag(AB) is in plain mag.
             is_same = getattr(column, "unit", None) == unit
             own = unit if is_same else getattr(unit, "function_unit", unit)
-            column = as_column(column, title, rows=len(values), unit=own, may_lack=lacking)
-            column = np.where(lacking, 0.0, column)
+            # Tables often quote no error for a limit.
+            may_lack = lacking | upper | lower
+            column = in_unit_of(column, given)
+            column = as_column(column, title, rows=len(values), unit=own, may_lack=may_lack)
+            column = np.where(lacking | np.isnan(column), 0.0, column)
             advice = "Errors are sizes. If that marks a missing value, remove the row."
             refuse_rows(title, column < 0, "a negative error", column, advice)
             return column
@@ -95,11 +120,6 @@ class Measured:
             advice = "Give that side a small error, or make the row a limit."
             refuse_rows(label, (minus > 0) != (plus > 0), "an error on one side only", None, advice)
             err = (minus + plus) / 2
-        upper, lower = (
-            as_flags(flags, titled(flags, kind), len(values)) & ~lacking
-            for flags, kind in ((upper_limit, "upper_limit"), (lower_limit, "lower_limit"))
-        )
-        refuse_rows(label, upper & lower, "both an upper and a lower limit", None, "Choose one.")
         for array in (err, minus, plus, upper, lower):
             array.flags.writeable = False
         self.__dict__.update(values=values, err=err, err_minus=minus, err_plus=plus, name=name)

@@ -40,7 +40,9 @@ def test_any_column_becomes_native_floats(values):
         (Masked([1, 2] * u.m, mask=[False, True]), 1, "row 1 has a masked"),
         (pd.Series([1, None], dtype="Int64"), 1, "row 1"),
         ([1, None], 1, "row 1"),
-        (["1", "<3"], 1, r"row 1 has no number \(<3\)"),
+        (["1", "~3"], 1, r"row 1 has no number \(~3\)"),
+        (["1", "2"], ["1", "<3"], r"row 1 has no number \(<3\)"),
+        (range(10**12), 1, "the limit is 10,000,000"),
         ([1, 2, 3], [1, 1], "has 2 rows, but should have 3"),
         ([1, 2, 3], [1], "has 1 rows, but should have 3"),
         ([[1, 2]], 1, "one column"),
@@ -71,7 +73,10 @@ def test_the_callers_arrays_are_neither_changed_nor_shared():
     assert measured.values[0] == measured.err[0] == 1
 
 
-@pytest.mark.parametrize("flags", [[True, False], [1, 0], [1.0, 0.0], ["TRUE", " false"]])
+@pytest.mark.parametrize(
+    "flags",
+    [[True, False], [1, 0], [1.0, 0.0], ["TRUE", " false"], ["yes", "N"], ["<", "="], ["≤", None]],
+)
 def test_flags_are_boolean_however_they_were_saved(flags):
     assert hb.Measured([1, 2], upper_limit=flags).upper_limit.tolist() == [True, False]
 
@@ -81,7 +86,7 @@ def test_flags_are_boolean_however_they_were_saved(flags):
     [
         ({"upper_limit": [0, -1]}, "row 1 has a flag that is not 0 or 1"),
         ({"upper_limit": [0, np.nan]}, "row 1"),
-        ({"upper_limit": ["<", "="]}, "not boolean"),
+        ({"upper_limit": ["U", "D"]}, "not boolean"),
         ({"upper_limit": [0]}, "has 1 rows"),
         ({"upper_limit": [1, 1], "lower_limit": [0, 1]}, "row 1 has both"),
         ({"err_plus": 1}, "both err_minus and err_plus"),
@@ -94,6 +99,16 @@ def test_flags_are_boolean_however_they_were_saved(flags):
 def test_bad_flags_and_errors_are_refused(options, message):
     with pytest.raises(ValueError, match=message):
         hb.Measured([1, 2], **options)
+
+
+@pytest.mark.parametrize("kind", [list, pd.Series, np.array, lambda cells: np.array(cells, "S")])
+def test_signs_in_cells_are_limits_which_need_no_error(kind):
+    measured = hb.Measured(kind(["1.5", "<3.2", ">= -1e2", " 4 "]), [0.1, np.nan, 0.3, 0.4])
+    assert measured.values.tolist() == [1.5, 3.2, -100, 4]
+    assert measured.err.tolist() == [0.1, 0, 0.3, 0.4]
+    assert np.flatnonzero(measured.upper_limit) == [1] and np.flatnonzero(measured.lower_limit) == [
+        2
+    ]
 
 
 def test_missing_values_are_kept_only_when_asked_for():

@@ -1,8 +1,7 @@
-"""The ``hierbayes`` command. It imports nothing heavy until there is a table to fit."""
+"""Options, files and exit status. Nothing heavy is imported until there is a table to fit."""
 
 import argparse
 import json
-import re
 import sys
 from collections.abc import Sequence
 from itertools import count
@@ -12,13 +11,12 @@ from typing import Any
 import hierbayes as hb
 
 _BAD_INPUT, _NOT_CONVERGED, _INTERRUPTED = 2, 3, 130
-_NUMBER = re.compile(r"-?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _FILES = ("fit.nc", "report.html")
 _COLUMNS = {
     "--y-err": "the 1-sigma error of y, or a number (default: exact)",
     "--corr": "correlation of the x and y errors, or a number",
-    "--upper-limit": "true or 1 where y is an upper limit",
-    "--lower-limit": "true or 1 where y is a lower limit",
+    "--upper-limit": "true, 1 or < where y is an upper limit",
+    "--lower-limit": "true, 1 or > where y is a lower limit",
     "--groups": "labels of groups, which get pooled intercepts and their own populations of x",
     "--y-min": "only objects measured above this entered the table: a column or a number",
     "--y-max": "only objects measured below this entered the table: a column or a number",
@@ -32,7 +30,8 @@ def _parser() -> argparse.ArgumentParser:
     fit = parser.add_subparsers(required=True).add_parser(
         "fit", help=about, description=about, allow_abbrev=False
     )
-    fit.add_argument("table", type=Path, help="a text or FITS table with named columns")
+    fit.add_argument("table", type=Path, help="text, ECSV, MRT, FITS, VOTable, Parquet or xlsx")
+    fit.add_argument("--sheet", help="which sheet, HDU or table of the file: a name or a number")
     several: dict[str, Any] = {"nargs": "+", "action": "extend", "metavar": "COLUMN"}
     fit.add_argument("--x", required=True, help="one or more predictors", **several)
     fit.add_argument(
@@ -41,6 +40,7 @@ def _parser() -> argparse.ArgumentParser:
     fit.add_argument("--y", required=True, metavar="COLUMN", help="measured y")
     for flag, meaning in _COLUMNS.items():
         fit.add_argument(flag, metavar="COLUMN", help=meaning)
+    fit.add_argument("--drop-missing", action="store_true", help="leave out rows with gaps")
     fit.add_argument("--outliers", action="store_true", help="allow for rows that are off the line")
     fit.add_argument(
         "--method", default="auto", choices=["auto", "metropolis", "gibbs", "hmc", "nuts"]
@@ -90,46 +90,12 @@ def _new_folder() -> Path:
     return folder
 
 
-def _model(table: Any, options: argparse.Namespace) -> Any:
-    from hierbayes.data.tables import find_column
-
-    def column(name: str | None) -> Any:
-        return None if name is None else find_column(table, name)
-
-    def or_number(name: str | None) -> Any:
-        return (
-            float(name) if name and name not in table and _NUMBER.fullmatch(name) else column(name)
-        )
-
-    errors = options.x_err or [None] * len(options.x)
-    if len(errors) != len(options.x):
-        raise ValueError(f"--x-err needs {len(options.x)} values, one for each --x. 0 means exact.")
-    x = [
-        hb.Measured(column(name), or_number(err))
-        for name, err in zip(options.x, errors, strict=True)
-    ]
-    if options.corr and len(x) > 1:
-        raise ValueError("--corr is for one predictor. For several, use hb.regression in Python.")
-    limits = {
-        "upper_limit": column(options.upper_limit),
-        "lower_limit": column(options.lower_limit),
-    }
-    cuts = {"lower": or_number(options.y_min), "upper": or_number(options.y_max)}
-    return hb.regression(
-        x if len(x) > 1 else x[0],
-        hb.Measured(column(options.y), or_number(options.y_err), **limits),
-        corr=or_number(options.corr),
-        scatter="outliers" if options.outliers else "gaussian",
-        groups=column(options.groups),
-        selection=hb.Threshold(**cuts) if options.y_min or options.y_max else None,
-    )
-
-
 def _fit(options: argparse.Namespace) -> int:
     if options.out:
         _check_folder(options.out, options.overwrite)
-    table = hb.read_table(options.table)
-    model = _model(table, options)
+    from hierbayes.cli.tables import model_of
+
+    model, rows = model_of(options)
 
     from hierbayes.distributions import likelihoods
     from hierbayes.results.summaries import rounded
@@ -151,9 +117,9 @@ def _fit(options: argparse.Namespace) -> int:
         doubt = hb.latents(model, fit, draws=50, seed=0)["outlier_probability"].mean(
             ("chain", "draw")
         )
-        rows = doubt["row"][doubt > 0.5].values.tolist()
-        listed = f"{rows[:50]}{' ...' * (len(rows) > 50)}"
-        print(f"{len(rows)} rows are probably outliers. From 0: {listed}", file=sys.stderr)
+        odd = rows[doubt.values > 0.5].tolist()
+        listed = f"{odd[:50]}{' ...' * (len(odd) > 50)}"
+        print(f"{len(odd)} rows are probably outliers. From 0: {listed}", file=sys.stderr)
     saved = f"Saved {draws} and {page}."
     if not fit.attrs["converged"]:
         print(f"hierbayes: not converged.\n{fit.attrs['problems']}\n{saved}", file=sys.stderr)
@@ -163,6 +129,6 @@ def _fit(options: argparse.Namespace) -> int:
     names = [str(n) for n, v in fit["posterior"].data_vars.items() if "row" not in str(v.dims)]
     summary = hb.summary(fit, [n for n in names if not n.startswith(("log_", "x_logits"))])
     print(json.dumps(summary.to_dict("index")) if options.json else rounded(summary).to_string())
-    how = f"{len(table)} rows, converged with {fit.attrs['method']}, seed {fit.attrs['seed']}."
+    how = f"{len(rows)} rows, converged with {fit.attrs['method']}, seed {fit.attrs['seed']}."
     print(f"{how} {saved}", file=sys.stderr)
     return 0

@@ -1,0 +1,5 @@
+"""The ``hierbayes`` command."""
+
+from hierbayes.cli.command import main
+
+__all__ = ["main"]

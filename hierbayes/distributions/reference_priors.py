@@ -13,7 +13,8 @@ from pymc.distributions.shape_utils import rv_size_is_none
 from pymc.distributions.transforms import _default_transform
 from pymc.logprob.transforms import Transform
 from pytensor.graph.basic import Variable
-from pytensor.tensor.random.op import RandomVariable
+
+from hierbayes.kernels.python_draws import PythonRV
 
 
 def flat(low: Any = None, high: Any = None, *, name: str | None = None, **options: Any) -> Variable:
@@ -71,7 +72,7 @@ class _Reciprocal(pm.HalfFlat):
         return pt.switch(value > 0, -pt.log(value), -np.inf)
 
 
-class _LogUniformRV(RandomVariable):
+class _LogUniformRV(PythonRV):
     name = "log_uniform"
     signature = "(),()->()"
     dtype = "floatX"

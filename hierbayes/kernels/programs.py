@@ -32,6 +32,7 @@ from pytensor.xtensor.type import XTensorType
 import hierbayes.kernels.batch_rules  # noqa: F401
 from hierbayes.kernels.fusion import fuse_row_sums
 from hierbayes.kernels.interpreter import Interpreter
+from hierbayes.kernels.jax_programs import on_jax
 from hierbayes.kernels.signature import calls_python, signature
 from hierbayes.kernels.small_graphs import SmallFunction
 
@@ -119,6 +120,23 @@ def program(
     return Program(lambda *values: fast.prepare(*prepare(*values)), fast.run)
 
 
+def jax_program(
+    inputs: Sequence[Variable],
+    outputs: Sequence[Variable],
+    data: Sequence[Variable],
+    *,
+    order: int,
+    batched: bool,
+) -> Program:
+    """Make the same `program` with JAX, unless the graph calls Python."""
+    if any(calls_python(node.op) for node in toposort(outputs)):
+        return program(inputs, outputs, data, order=order, batched=batched)
+    prepare, fixed, inputs, outputs = _hoist(inputs, outputs, data)
+    outputs = list(rewrite_pregrad(_without_checks(outputs)))
+    inputs, outputs = _differentiated(inputs, outputs, order)
+    return Program(prepare, on_jax(inputs, _without_checks(outputs), fixed, batched))
+
+
 def _rewritten(
     inputs: list[Variable], outputs: list[Variable], data: list[Variable], order: int, batched: bool
 ) -> tuple[list[Variable], list[Variable]]:
@@ -127,6 +145,12 @@ def _rewritten(
     outputs = list(rewrite_pregrad(fuse(outputs, marked=True) if order < 2 else outputs))
     if batched and not any(map(_loops_in_python, toposort(outputs))):
         outputs = fuse(_without_checks(outputs), marked=False)
+    return _differentiated(inputs, outputs, order)
+
+
+def _differentiated(
+    inputs: list[Variable], outputs: list[Variable], order: int
+) -> tuple[list[Variable], list[Variable]]:
     if order:
         outputs += [pt.grad(outputs[0], inputs[0], disconnected_inputs="ignore")]
     if order > 1:

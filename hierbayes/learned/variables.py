@@ -9,10 +9,10 @@ from pymc.distributions.distribution import _support_point
 from pymc.distributions.transforms import _default_transform
 from pymc.logprob.abstract import _icdf, _logprob
 from pytensor.graph.basic import Variable
-from pytensor.tensor.random.op import RandomVariable
 
 from hierbayes.distributions import Draws
 from hierbayes.distributions.boxes import Box
+from hierbayes.kernels.python_draws import PythonRV
 from hierbayes.learned.densities import Density, Side
 
 # The most that may lie out of reach of one element's draws, and how many rows are looked at.
@@ -35,10 +35,10 @@ class Source(Protocol):
         """Return draws."""
 
 
-class LearnedRV(RandomVariable):
+class LearnedRV(PythonRV):
     """The Op of a learned distribution. Its first parameter, if any, is what is given."""
 
-    __props__ = (*RandomVariable.__props__, "source")
+    __props__ = (*PythonRV.__props__, "source")
     _print_name = ("Learned", "\\operatorname{Learned}")
 
     def __init__(self, source: Source, **properties: Any) -> None:

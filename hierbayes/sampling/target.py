@@ -1,7 +1,7 @@
 """A model's posterior as functions of one flat vector."""
 
 from collections.abc import Callable, Hashable, Mapping
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from math import inf
 from typing import Any
 
@@ -11,7 +11,8 @@ from pymc.logprob.transforms import CircularTransform
 from pytensor.gradient import NullTypeGradError
 from pytensor.graph.basic import Variable
 
-from hierbayes.kernels.programs import Function, Program, interpret, program
+from hierbayes.kernels.jax_programs import is_jax_mode
+from hierbayes.kernels.programs import Function, Program, interpret, jax_program, program
 from hierbayes.sampling.labels import Sorter
 from hierbayes.sampling.structure import Transforms, structure_of
 
@@ -87,12 +88,11 @@ class Target:
         return self.function(key, lambda: interpret(*s.on_vector(s.with_values(make()))))(x)
 
     def _density(self, order: int = 0, *, batched: bool = False) -> Function:
-        s = self.structure
+        s, is_jax = self.structure, self.compiled and is_jax_mode()
+        make = jax_program if is_jax else partial(program, compiled=self.compiled)
         return self.function(
-            ("density", order, batched, self.compiled),
-            lambda: program(
-                *s.on_vector([s.logp]), order=order, batched=batched, compiled=self.compiled
-            ),
+            ("density", order, batched, self.compiled, is_jax),
+            lambda: make(*s.on_vector([s.logp]), order=order, batched=batched),
         )
 
     def logps(self, points: np.ndarray) -> np.ndarray:

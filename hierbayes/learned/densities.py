@@ -12,10 +12,9 @@ from hierbayes.checks.ranks import Calibration
 from hierbayes.data.columns import refuse_rows
 from hierbayes.kernels.tracing import by_columns
 from hierbayes.learned.baselines import Baseline, unit_normal
-from hierbayes.learned.families import Family, Member
+from hierbayes.learned.families import Family, Member, log_sum
 from hierbayes.learned.features import Features, is_symbolic, refuse_missing
 from hierbayes.learned.lattices import Lattice
-from hierbayes.learned.networks import log_sum
 from hierbayes.learned.reach import Reach
 from hierbayes.learned.storage import Stored
 from hierbayes.learned.warps import Warp

@@ -1,13 +1,17 @@
-"""What a family of densities must offer, and the simplest one."""
+"""What a family of densities must offer, what families share, and the simplest one."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
+import pytensor.tensor as pt
+from pytensor.gradient import disconnected_grad
 from pytensor.graph.basic import Variable
 
 from hierbayes.learned.baselines import unit_normal
+
+_NEGLIGIBLE = np.float32(25)
 
 # The arrays of one fitted density.
 type Member = tuple[np.ndarray, ...]
@@ -35,6 +39,16 @@ class Family(Protocol):
         self, member: Member, size: int, context: np.ndarray, rng: np.random.Generator
     ) -> np.ndarray:
         """Return ``size`` residuals for each column of context."""
+
+
+def log_sum(terms: Variable) -> Variable:
+    """Return log Σ exp over the first axis, in a form whose gradient needs no second exp."""
+    top = disconnected_grad(terms.max(axis=0))
+    if terms.dtype == "float32":
+        # Tiny terms would give denormal gradients, which slow every product after them.
+        shift = disconnected_grad(pt.minimum(top, terms + _NEGLIGIBLE))
+        return top + pt.log(pt.exp(terms - shift).sum(axis=0))
+    return top + pt.log(pt.exp(terms - top).sum(axis=0))
 
 
 def log_densities(family: Family, *tensors: Variable) -> list[Variable]:

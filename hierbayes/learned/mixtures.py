@@ -12,9 +12,8 @@ from pytensor.graph.basic import Variable
 from hierbayes.distributions.gaussians import LOG_2PI
 from hierbayes.kernels.tracing import by_columns
 from hierbayes.learned.baselines import unit_normal
-from hierbayes.learned.families import Examples, Member, log_densities
+from hierbayes.learned.families import Examples, Member, log_densities, log_sum
 from hierbayes.learned.maximisation import Gaussians, best_count, improved, maximised, seeded
-from hierbayes.learned.networks import log_sum
 from hierbayes.sampling.seeds import check_count
 
 _COUNTS, _MOST_FEATURES = (2, 3, 5, 8, 12, 18, 27, 40), 64

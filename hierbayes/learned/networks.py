@@ -6,27 +6,16 @@ from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
-from pytensor.gradient import disconnected_grad
 from pytensor.graph.basic import Variable
 
 from hierbayes.distributions.gaussians import LOG_2PI
 from hierbayes.kernels.tracing import by_columns
-from hierbayes.learned.families import Member
+from hierbayes.learned.families import Member, log_sum
 from hierbayes.learned.layers import Layer, forward, stack
 from hierbayes.learned.training import Network
 
 _HALF, _LOG_ROOT_2PI = np.float32(0.5), 0.5 * LOG_2PI
-_LARGEST_FULL, _NEGLIGIBLE = 30, np.float32(25)
-
-
-def log_sum(terms: Variable) -> Variable:
-    """Return log Σ exp over the first axis, in a form whose gradient needs no second exp."""
-    top = disconnected_grad(terms.max(axis=0))
-    if terms.dtype == "float32":
-        # Tiny terms would give denormal gradients, which slow every product after them.
-        shift = disconnected_grad(pt.minimum(top, terms + _NEGLIGIBLE))
-        return top + pt.log(pt.exp(terms - shift).sum(axis=0))
-    return top + pt.log(pt.exp(terms - top).sum(axis=0))
+_LARGEST_FULL = 30
 
 
 def _constant(value: float, like: Variable) -> np.ndarray:

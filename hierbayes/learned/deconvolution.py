@@ -1,21 +1,27 @@
 """`deconvolve`: extreme deconvolution (Bovy, Hogg & Roweis 2011), as a learned prior."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from hierbayes.data.covariances import whitening_of
 from hierbayes.data.points import read_points
+from hierbayes.learned.baselines import Baseline
+from hierbayes.learned.densities import Side
 from hierbayes.learned.features import Features
+from hierbayes.learned.lattices import Lattice
 from hierbayes.learned.maximisation import Gaussians
+from hierbayes.learned.mixtures import GaussianMixture, as_member
 from hierbayes.learned.noisy_mixtures import fit_points
-from hierbayes.learned.priors import LearnedPrior, prior_from
+from hierbayes.learned.priors import LearnedPrior
+from hierbayes.learned.reach import fit_reach
+from hierbayes.learned.warps import fit_warp
 from hierbayes.sampling.executors import one_blas_thread
 from hierbayes.sampling.seeds import check_count, chosen_seed, own_stream
 
-MOST_COMPONENTS = 50
+MOST_COMPONENTS, _DRAWS = 50, 1000
 
 type Fixed = Sequence[tuple[Any, Any]]
 
@@ -62,6 +68,34 @@ def check_components(components: Any) -> None:
         raise ValueError(f"components: at most {MOST_COMPONENTS}, not {components}.")
 
 
+def _as_prior(
+    mixture: Gaussians, features: Features, rng: np.random.Generator, **record: Any
+) -> Deconvolved:
+    """The mixture's own draws stand for the simulations. ``record`` has the fields of its fit."""
+    weights, means, covariances = mixture
+    chosen, size = rng.choice(len(weights), _DRAWS, p=weights), features.size
+    noise = np.matvec(np.linalg.cholesky(covariances)[chosen], rng.standard_normal((_DRAWS, size)))
+    warp = fit_warp(rows := means[chosen] + noise, False)
+    slopes = 1 / (warp.knee * warp.scale)
+    warped = Gaussians(weights, warp.forward(means.T).T, covariances * slopes * slopes.T)
+    return Deconvolved(
+        values=Side(features, fit_reach(warp, rows)),
+        given=None,
+        bounds=np.tile([[-np.inf], [np.inf]], size),
+        lattice=Lattice(np.zeros(size), rows[0]),
+        warp=warp,
+        given_warp=warp.part(slice(0)),
+        baseline=Baseline(
+            0 * slopes, slopes[:, :0], 0 * np.eye(size), 1 + 0 * slopes, warp.varies, None
+        ),
+        family=GaussianMixture(),
+        members=(as_member(warped),),
+        held=rows[:0],
+        mixture=mixture,
+        **record,
+    )
+
+
 def deconvolve(
     values: Any,
     *,
@@ -101,18 +135,15 @@ def deconvolve(
     (array([[5.]]), array([[[1.]]]))
     """
     check_components(components)
-    points, rng = (
-        read_points(values, err, cov, projection),
-        own_stream(seed := chosen_seed(seed), "EM"),
-    )
+    points, seed = read_points(values, err, cov, projection), chosen_seed(seed)
+    rng, count = own_stream(seed, "EM"), len(points.values)
     is_scalar = (
         projection is None
         and points.size == 1
         and not isinstance(values, list)
         and np.ndim(values) < 2
     )
-    features = Features("true", *(((), None) if is_scalar else ((points.size,), points.names)))
+    features = Features("true", ()) if is_scalar else Features("true", (points.size,), points.names)
     with one_blas_thread():
         total, mixture = fit_points(points, components, read_fixed(fixed, points.size), rng)
-        prior = replace(prior_from(mixture, features, rng), count=len(points.values), seed=seed)
-    return Deconvolved(**vars(prior), mixture=mixture, log_likelihood=total)
+        return _as_prior(mixture, features, rng, count=count, seed=seed, log_likelihood=total)

@@ -7,19 +7,11 @@ import numpy as np
 import pymc as pm
 from pytensor.graph.basic import Variable
 
-from hierbayes.learned.baselines import Baseline
-from hierbayes.learned.densities import Density, Side
+from hierbayes.learned.densities import Density
 from hierbayes.learned.families import Family
-from hierbayes.learned.features import Features, is_symbolic, read_finite, read_weights
+from hierbayes.learned.features import is_symbolic, read_finite, read_weights
 from hierbayes.learned.fitting import fit_density
-from hierbayes.learned.lattices import Lattice
-from hierbayes.learned.maximisation import Gaussians
-from hierbayes.learned.mixtures import GaussianMixture, as_member
-from hierbayes.learned.reach import fit_reach
 from hierbayes.learned.variables import Learned
-from hierbayes.learned.warps import fit_warp
-
-_STAND_INS = 1000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -56,34 +48,6 @@ class LearnedPrior(Density):
     def dist(self, **options: Any) -> Variable:
         """Return it unnamed, as a builder's ``priors=`` and ``true_x=`` take it."""
         return Learned.dist(self, **options)
-
-
-def prior_from(mixture: Gaussians, features: Features, rng: np.random.Generator) -> LearnedPrior:
-    """Return a known mixture as a prior. Its own draws stand for the simulations."""
-    weights, means, covariances = mixture
-    chosen, size = rng.choice(len(weights), _STAND_INS, p=weights), features.size
-    noise = np.matvec(
-        np.linalg.cholesky(covariances)[chosen], rng.standard_normal((_STAND_INS, size))
-    )
-    warp = fit_warp(rows := means[chosen] + noise, False)
-    slopes = 1 / (warp.knee * warp.scale)
-    warped = Gaussians(weights, warp.forward(means.T).T, covariances * slopes * slopes.T)
-    return LearnedPrior(
-        values=Side(features, fit_reach(warp, rows)),
-        given=None,
-        bounds=np.tile([[-np.inf], [np.inf]], size),
-        lattice=Lattice(np.zeros(size), rows[0]),
-        warp=warp,
-        given_warp=warp.part(slice(0)),
-        baseline=Baseline(
-            0 * slopes, slopes[:, :0], 0 * np.eye(size), 1 + 0 * slopes, warp.varies, None
-        ),
-        family=GaussianMixture(),
-        members=(as_member(warped),),
-        held=rows[:0],
-        count=0,
-        seed=0,
-    )
 
 
 def learn_prior(

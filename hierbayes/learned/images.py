@@ -1,6 +1,6 @@
 """Restore images under a learned prior of their patches (EPLL; Zoran & Weiss 2011)."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 from math import isqrt
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from hierbayes.data.columns import as_floats, plain
+from hierbayes.learned.deblurring import Reconcile, deblurrer
 from hierbayes.learned.maximisation import Gaussians
 from hierbayes.learned.patches import cleaned, fit_patches
 from hierbayes.learned.storage import Stored
@@ -20,13 +21,7 @@ MOST_PIXELS, _LARGEST_PATCH, _MOST_COMPONENTS, _MOST_CHANNELS = 10**8, 12, 1000,
 # Each pass of denoising: the noise that the prior is told of, in the true sd, and the stride.
 _DENOISING = ((1.0, 2), (0.5, 2), (0.354, 2), (0.25, 2), (0.177, 1))
 _DEBLURRING_PASSES, _COARSEST = 10, 0.15
-# A blurred guess is further out than the prior is told. This was tuned on training images.
-_DOUBT = 1.4
-
 _DEEPEST = 250
-
-# From a guess, and the sd of its errors, to the image that best suits both it and the data.
-type Reconcile = Callable[[np.ndarray, float], np.ndarray]
 
 
 def _channels(image: Any, name: str) -> np.ndarray:
@@ -108,7 +103,7 @@ class ImagePrior(Stored):
             schedule = [(sd * share, stride) for share, stride in _DENOISING]
             reconcile: Reconcile = partial(_blended, data, sd)
         else:
-            margin, reconcile = np.array(kernel.shape) // 2, _deblurrer(data, sd, kernel)
+            margin, reconcile = np.array(kernel.shape) // 2, deblurrer(data, sd, kernel)
             widths = np.geomspace(max(_COARSEST, 3 * sd), sd, _DEBLURRING_PASSES)
             guess, schedule = np.pad(data, np.c_[margin, margin], "edge"), [(w, 2) for w in widths]
             guess = reconcile(guess, widths[0])
@@ -130,49 +125,6 @@ def _checked_kernel(kernel: Any) -> np.ndarray:
     if not values.sum() > 1e-6 * np.abs(values).sum():
         raise ValueError("kernel: must add up to a positive number.")
     return values[0] / values.sum()
-
-
-def _deblurrer(data: np.ndarray, sd: float, kernel: np.ndarray) -> Reconcile:
-    """Solve by conjugate gradients for a scene that is wider than the data by the kernel."""
-    from scipy import fft
-    from scipy.sparse.linalg import LinearOperator, cg
-
-    scene = tuple(np.add(data.shape, kernel.shape) - 1)
-    padded = [fft.next_fast_len(length, real=True) for length in scene]
-    transfer, inner = fft.rfft2(kernel, padded), np.s_[: scene[0], : scene[1]]
-    seen = tuple(map(slice, np.subtract(kernel.shape, 1), scene))
-
-    def filtered(image: np.ndarray, gain: np.ndarray) -> np.ndarray:
-        return fft.irfft2(fft.rfft2(image, padded) * gain, padded)
-
-    def spread_back(misses: np.ndarray) -> np.ndarray:
-        whole = np.zeros(padded)
-        whole[seen] = misses
-        return filtered(whole, transfer.conj())[inner]
-
-    def reconcile(guess: np.ndarray, width: float) -> np.ndarray:
-        ridge = (sd / (_DOUBT * width)) ** 2
-        inverse = 1 / (np.abs(transfer) ** 2 + ridge)
-
-        def operator(function: Callable[[np.ndarray], np.ndarray]) -> LinearOperator:
-            return LinearOperator(
-                (guess.size,) * 2, lambda v: function(v.reshape(scene)), dtype=float
-            )
-
-        system = operator(lambda v: spread_back(filtered(v, transfer)[seen]) + ridge * v)
-        # With no edges, that system would be diagonal in frequency.
-        helper = operator(lambda v: filtered(v, inverse)[inner])
-        pull = spread_back(data - filtered(guess, transfer)[seen]).ravel()
-        return guess + cg(
-            system,
-            pull,
-            rtol=0,
-            atol=0.03 * sd * (ridge * guess.size) ** 0.5,
-            maxiter=300,
-            M=helper,
-        )[0].reshape(scene)
-
-    return reconcile
 
 
 def learn_image_prior(

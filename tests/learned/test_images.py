@@ -6,7 +6,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import signal, stats
 
 from hierbayes.learned import learn_image_prior, load, patches
-from hierbayes.learned.images import _deblurrer
+from hierbayes.learned.deblurring import deblurrer
 
 KERNEL = np.array([[0, 1, 2, 0, 0], [1, 3, 2, 1, 1], [0, 0, 1, 2, 1.0]]) / 15
 
@@ -55,7 +55,7 @@ def test_the_deblurring_step_is_least_squares():
         blur.T @ blur + 0.04 * np.eye(108), blur.T @ data.ravel() + 0.04 * guess.ravel()
     )
     np.testing.assert_allclose(
-        _deblurrer(data, 0.1, KERNEL)(guess, 0.5 / 1.4).ravel(), exact, atol=0.05
+        deblurrer(data, 0.1, KERNEL)(guess, 0.5 / 1.4).ravel(), exact, atol=0.05
     )
 
 

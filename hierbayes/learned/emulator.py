@@ -101,6 +101,11 @@ class Emulator:
             self._shape = self._recent[key].shape
         return self._recent[key].copy()
 
+    def _trained(self) -> Polynomial:
+        if self._polynomial is None:
+            raise ValueError("This Emulator is not trained yet. hb.sample trains it.")
+        return self._polynomial
+
     @property
     def degree(self) -> int:
         """The degree of its polynomial, or 0 before any training."""
@@ -108,9 +113,7 @@ class Emulator:
 
     def graph(self, inputs: Variable) -> Variable:
         """Return the polynomial of the flat vector of arguments."""
-        if self._polynomial is None:
-            raise ValueError("This Emulator is not trained yet. hb.sample trains it.")
-        return self._polynomial.graph(inputs).reshape(self._shape)
+        return self._trained().graph(inputs).reshape(self._shape)
 
     def covers(self, inputs: np.ndarray) -> bool:
         """Whether these rows of arguments are in its region of training."""
@@ -137,10 +140,8 @@ class Emulator:
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write its training as a NumPy ``.npz`` file. The function is not stored."""
-        if self._polynomial is None:
-            raise ValueError("This Emulator is not trained yet. hb.sample trains it.")
         about = {"format_version": FORMAT_VERSION, "layout": self._layout, "shape": self._shape}
-        write_arrays(path, about, self._polynomial._asdict(), overwrite=overwrite)
+        write_arrays(path, about, self._trained()._asdict(), overwrite=overwrite)
 
     @classmethod
     def load(cls, path: PathLike, function: Callable[..., Any]) -> Self:

@@ -94,6 +94,10 @@ class _Likelihood:
     def maximised(self, mixture: Gaussians, *rounds: int) -> tuple[float, Gaussians]:
         return maximised(self.step, mixture, max(_SETTLED / self.rows, _SETTLED_EACH), *rounds)
 
+    def _scaled(self) -> np.ndarray:
+        columns = self.columns
+        return np.array([columns[f"value_{i}"] / columns[f"scale_{i}"] for i in range(self.seen)])
+
     def _guesses(self) -> np.ndarray:
         """Return each point's true values as a unit normal prior would have them, as columns."""
 
@@ -103,9 +107,8 @@ class _Likelihood:
             return np.reshape(found, (self.seen, count, -1)).transpose(2, 0, 1)
 
         projection, noise = matrix("projection", self.size), matrix("noise", self.seen)
-        values = [self.columns[f"value_{i}"] / self.columns[f"scale_{i}"] for i in range(self.seen)]
         cov = projection @ projection.mT + noise @ noise.mT + 1e-9 * np.eye(self.seen)
-        return (projection.mT @ np.linalg.solve(cov, np.transpose(values)[..., None]))[..., 0].T
+        return (projection.mT @ np.linalg.solve(cov, self._scaled().T[..., None]))[..., 0].T
 
     def polished(self, mixture: Gaussians) -> Gaussians:
         """Finish by L-BFGS if the noise hides a component's width, since EM then only creeps."""
@@ -134,8 +137,7 @@ class _Likelihood:
 
     def strays(self) -> np.ndarray:
         """Flag the wild points, if they are too few for a held-out share to be sure of some."""
-        scaled = [self.columns[f"value_{i}"] / self.columns[f"scale_{i}"] for i in range(self.seen)]
-        is_wild = np.abs(scaled).max(axis=0) > _STRAY
+        is_wild = np.abs(self._scaled()).max(axis=0) > _STRAY
         return is_wild & (is_wild.sum() <= _MOST_STRAYS)
 
     def with_component_at(self, row: int, mixture: Gaussians) -> Gaussians:

@@ -234,7 +234,9 @@ class Density(Stored):
         """The held-out rows' mean log density. Compare it only for the same data and seed."""
         return float(self.logp(*self._held()).mean())
 
-    def coverage(self, values: Any = None, given: Any = None, *, seed: Any = None) -> Calibration:
+    def coverage(
+        self, values: Any = None, given: Any = None, *, seed: int | None = None
+    ) -> Calibration:
         """Rank simulations among draws: by default, up to 1,000 that training held out.
 
         ``log density`` is the rank of their density, which tests all the features together.

@@ -142,7 +142,7 @@ class LearnedLikelihood(Stored):
         log = pt.log if is_symbolic(theta) else np.log
         return self.density.logp(x, theta) + log(self.valid(theta))
 
-    def coverage(self, theta: Any = None, x: Any = None, *, seed: Any = None) -> Calibration:
+    def coverage(self, theta: Any = None, x: Any = None, *, seed: int | None = None) -> Calibration:
         """Rank valid outputs among draws of q: by default, those that training held out."""
         return self.density.coverage(x, theta, seed=seed)
 

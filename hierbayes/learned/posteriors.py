@@ -51,7 +51,7 @@ class LearnedPosterior(Stored):
         """Return the normalised log posterior density."""
         return self.density.logp(theta, self._checked(observed))
 
-    def coverage(self, theta: Any = None, x: Any = None, *, seed: Any = None) -> Calibration:
+    def coverage(self, theta: Any = None, x: Any = None, *, seed: int | None = None) -> Calibration:
         """Rank true parameters among their posteriors' draws: by default, the held-out ones."""
         return self.density.coverage(theta, x, seed=seed)
 
@@ -63,8 +63,8 @@ def learn_posterior(
     theta: Any,
     x: Any,
     *,
-    bounds: Any = None,
     density: str | Family = "autoregressive",
+    bounds: Any = None,
     weights: Any = None,
     seed: int | None = None,
 ) -> LearnedPosterior:

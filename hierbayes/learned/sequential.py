@@ -39,7 +39,7 @@ class Round(Stored):
     region: Region | None = None
     mass: float = 1.0
 
-    def coverage(self, points: np.ndarray) -> np.ndarray:
+    def intensity(self, points: np.ndarray) -> np.ndarray:
         """Return how densely it samples these points, relative to the prior."""
         is_held = self.region.holds(points) if self.region else np.ones(len(points), bool)
         return is_held * len(self.weights) / self.mass
@@ -195,9 +195,9 @@ def _learned(
 ) -> Density:
     """Learn the posterior under the prior within the last round's region."""
     found = read_simulations(np.vstack([each.points for each in done]), np.vstack(outputs))
-    coverages = np.array([each.coverage(found.theta) for each in done])
-    weights = np.concatenate([each.weights for each in done]) / coverages.sum(axis=0)
-    kept = found.is_valid & (coverages[-1] > 0)
+    intensities = np.array([each.intensity(found.theta) for each in done])
+    weights = np.concatenate([each.weights for each in done]) / intensities.sum(axis=0)
+    kept = found.is_valid & (intensities[-1] > 0)
     labels = space.table(found.theta[:1]).columns
     names = tuple(labels) if len(labels) == space.target.dim else None
     tables = (

@@ -75,7 +75,7 @@ def _made(described: Any, arrays: dict[str, np.ndarray]) -> Any:
 
 
 def load(path: PathLike) -> Any:
-    """Read a saved density, prior, likelihood, posterior or compression. No code in it is run."""
+    """Read a saved estimator, compression or image prior. No code in the file is run."""
     about, arrays = read_arrays(path, "estimator", "estimator", FORMAT_VERSION)
     try:
         return _made(about["estimator"], arrays)

@@ -15,7 +15,7 @@ from hierbayes.distributions import Draws
 from hierbayes.distributions.boxes import Box
 from hierbayes.learned.densities import Density, Side
 
-# The most that may lie out of reach of one element's draws, and how many rows are looked at.
+# The share of all the elements' draws that may lie out of reach, and how many are looked at.
 _MOST_OUTSIDE, _MOST_CHECKED = 0.05, 20_000
 
 

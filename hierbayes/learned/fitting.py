@@ -113,13 +113,14 @@ def fit_density(
     density: Any,
     *,
     bounds: Any = None,
-    weights: Any = None,
+    weights: np.ndarray | None = None,
     seed: int | None,
     discrete: lattices.Discrete = "none",
 ) -> Density:
-    """Do the work of `learn_density`, for rows that are finite."""
+    """Do the work of `learn_density`, for finite rows and checked weights."""
     (features, rows), family = values, chosen_family(density)
-    bounds, weights = read_bounds(bounds, features, rows), read_weights(weights, len(rows))
+    bounds = read_bounds(bounds, features, rows)
+    weights = np.ones(len(rows)) if weights is None else weights
     given_rows = given[1] if given else np.empty((len(rows), 0))
     if features.size > MOST_MODELLED:
         raise ValueError(

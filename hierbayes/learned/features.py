@@ -23,6 +23,19 @@ def _names(values: Any) -> tuple[str, ...] | None:
     return getattr(getattr(values, "dtype", None), "names", None)
 
 
+def check_paired(tables: Mapping[str, Any]) -> None:
+    """Refuse pandas tables and columns, alone or in dicts, with their rows in different orders."""
+    seen: dict[str, pd.Index] = {}
+    for label, table in tables.items():
+        for key, part in table.items() if isinstance(table, Mapping) else [(None, table)]:
+            is_pandas = isinstance(part, pd.DataFrame | pd.Series)
+            if is_pandas and not any(map(part.index.equals, seen.values())):
+                name = label if key is None else f"{label}[{key!r}]"
+                for other, index in seen.items():
+                    check_same_order(other, index, name, part.index)
+                seen[name] = part.index
+
+
 def is_symbolic(values: Any) -> bool:
     """Whether a value is a PyTensor variable, or is a list or dict that holds one."""
     values = list(values.values()) if isinstance(values, Mapping) else values
@@ -58,7 +71,8 @@ class Features:
             return None
         if missing := [name for name in self.names if name not in names]:
             raise ValueError(f"{self.label}: lacks {missing}. It has {[*names]}.")
-        return [values[name] for name in self.names]
+        check_paired({self.label: (columns := {name: values[name] for name in self.names})})
+        return [*columns.values()]
 
     def _with_row_axes[T: Any](self, values: T, shape: tuple[Any, ...]) -> T:
         """Check a shape. A row of one number may come with or without its axis."""
@@ -124,6 +138,7 @@ def read_rows(values: Any, label: str) -> Table:
     if names:
         if len(set(names)) < len(names):
             raise ValueError(f"{label}: two of its columns have the same name.")
+        check_paired({label: values})
         options: Any = {"rows": len(values[names[0]]), "may_lack": True, "may_be_infinite": True}
         columns = [as_column(values[name], f"{label}[{name!r}]", **options) for name in names]
         rows = np.transpose(columns)
@@ -172,7 +187,7 @@ class Simulations:
 
 def read_simulations(theta: Any, x: Any) -> Simulations:
     """Check that parameters and outputs go together."""
-    check_same_order("theta", getattr(theta, "index", None), "x", getattr(x, "index", None))
+    check_paired({"theta": theta, "x": x})
     (parameters, theta), (outputs, x) = read_finite(theta, "theta"), read_rows(x, "x")
     if len(theta) != len(x):
         raise ValueError(f"theta has {len(theta)} rows and x has {len(x)}. Each is one simulation.")
@@ -215,11 +230,9 @@ def read_bounds(bounds: Any, features: Features, rows: np.ndarray) -> np.ndarray
     return np.array(found)
 
 
-def read_weights(weights: Any, rows: int, table: Any = None) -> np.ndarray:
-    """Return a weight for each row of a table."""
-    check_same_order(
-        "weights", getattr(weights, "index", 0), "the rows", getattr(table, "index", 0)
-    )
+def read_weights(weights: Any, rows: int, tables: Mapping[str, Any]) -> np.ndarray:
+    """Return a weight for each row. Also check that the tables, by label, are in one order."""
+    check_paired({**tables, "weights": weights})
     if weights is None:
         return np.ones(rows)
     weights = as_column(weights, "weights", rows=rows)

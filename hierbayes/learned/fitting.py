@@ -5,18 +5,12 @@ from typing import Any
 import numpy as np
 from pytensor.graph.basic import Variable
 
-from hierbayes.data.columns import check_same_order
 from hierbayes.kernels.tracing import by_columns
 from hierbayes.learned import lattices
 from hierbayes.learned.baselines import Baseline, fit_baseline
 from hierbayes.learned.densities import Density, Side
 from hierbayes.learned.families import Examples, Family, Gaussian
-from hierbayes.learned.features import (
-    Table,
-    read_bounds,
-    read_finite,
-    read_weights,
-)
+from hierbayes.learned.features import Table, read_bounds, read_finite, read_weights
 from hierbayes.learned.mixtures import GaussianMixture
 from hierbayes.learned.networks import Autoregressive, Flow, MixtureNetwork
 from hierbayes.learned.reach import fit_reach
@@ -66,14 +60,11 @@ def learn_density(
     >>> round(float(np.exp(learn_density(draws, density="gaussian", seed=1).logp(3))), 2)
     0.2
     """
-    check_same_order("values", getattr(values, "index", None), "given", getattr(given, "index", 0))
-    own, other = (
-        read_finite(values, "values"),
-        None if given is None else read_finite(given, "given"),
-    )
+    own = read_finite(values, "values")
+    other = None if given is None else read_finite(given, "given")
     if other and len(other[1]) != len(own[1]):
         raise ValueError("values and given must have the same number of rows.")
-    weights = read_weights(weights, len(own[1]), values)
+    weights = read_weights(weights, len(own[1]), {"values": values, "given": given})
     return fit_density(own, other, density, bounds=bounds, weights=weights, seed=seed)
 
 

@@ -84,7 +84,8 @@ def learn_posterior(
     array([1., 4.])
     """
     found = read_simulations(theta, x)
-    is_valid, weights = found.is_valid, read_weights(weights, len(found.x), theta)
+    is_valid = found.is_valid
+    weights = read_weights(weights, len(is_valid), {"theta": theta, "x": x})
     if failed := int((~is_valid).sum()):
         message = f"{failed} of {len(is_valid)} simulations have a NaN or an infinity: left out."
         warnings.warn(message, stacklevel=2)

@@ -73,6 +73,6 @@ def learn_prior(
     4
     """
     table = read_finite(samples, "samples")
-    weights = read_weights(weights, len(table[1]), samples)
+    weights = read_weights(weights, len(table[1]), {"samples": samples})
     fitted = fit_density(table, None, density, bounds=bounds, weights=weights, seed=seed)
     return LearnedPrior(**vars(fitted))

@@ -182,6 +182,8 @@ def test_columns_are_matched_by_name():
     assert density.logp(table.iloc[0][::-1], context[0]) == pytest.approx(expected[0])
     with pytest.raises(ValueError, match=r"lacks \['a'\]"):
         density.logp(table[["b"]], context)
+    with pytest.raises(ValueError, match="different orders"):
+        density.logp({"a": table["a"], "b": table["b"][::-1]}, context)
 
 
 def test_a_seed_fixes_it():
@@ -205,6 +207,7 @@ def test_coverage_passes_a_good_fit_and_fails_a_poor_one():
 
 
 ROWS = np.random.default_rng(1).normal(size=(200, 2))
+A, B = map(pd.Series, ROWS.T)
 
 
 @pytest.mark.parametrize(
@@ -218,6 +221,10 @@ ROWS = np.random.default_rng(1).normal(size=(200, 2))
         (ROWS, {"bounds": ([0, 0, 0], None)}, "bounds: expected"),
         (np.add(ROWS, [0, 10]), {"bounds": [(-5, 4), (6, 15)]}, "a pair for each feature"),
         (pd.DataFrame(ROWS), {"weights": pd.Series(np.ones(200))[::-1]}, "different orders"),
+        (ROWS, {"given": A, "weights": B.abs()[::-1]}, "given and weights have the same index"),
+        ({"a": A, "b": B[::-1]}, {}, r"values\['a'\] and values\['b'\] have the same index"),
+        ({"a": A}, {"given": B[::-1]}, "different orders"),
+        (A, {"given": B[::-1]}, "different orders"),
         (ROWS, {"bounds": {"values[0]": 0}}, "bounds: expected"),
         (ROWS, {"bounds": {"mass": (0, 1)}}, "not among"),
         (ROWS, {"weights": ROWS[:, 0]}, "negative weight"),

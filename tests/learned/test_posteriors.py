@@ -1,6 +1,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytest
 from scipy import stats
@@ -71,6 +72,15 @@ def test_failed_simulations_are_counted_and_conditioned_on():
     assert (
         stats.kstest(posterior.draw(0.0, 5000, seed=1), stats.halfnorm(0, 0.5**0.5).cdf)[0] < 0.05
     )
+
+
+def test_rows_in_different_orders_are_not_paired():
+    rng = np.random.default_rng(1)
+    x = (theta := pd.Series(rng.normal(size=200))) + rng.normal(size=200)
+    with pytest.raises(ValueError, match="different orders"):
+        hb.learn_posterior({"a": theta}, x.sort_values())
+    with pytest.raises(ValueError, match="different orders"):
+        hb.learn_posterior(theta.to_numpy(), x, weights=theta.abs().sort_values())
 
 
 def test_rejection_approaches_the_posterior():

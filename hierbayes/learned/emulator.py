@@ -73,11 +73,10 @@ class Emulator:
         return result if is_symbolic(values) else typical(result)
 
     def _named(self, arguments: tuple[Any, ...], named: dict[str, Any]) -> dict[str, Any]:
-        return dict(
-            sorted(
-                dict(zip(self.__signature__.parameters, arguments, strict=False), **named).items()
-            )
-        )
+        # Binding refuses a surplus or repeated argument, which would otherwise be dropped.
+        self.__signature__.bind_partial(*arguments, **named)
+        positional = dict(zip(self.__signature__.parameters, arguments, strict=False))
+        return dict(sorted((positional | named).items()))
 
     def _tensors(self, values: dict[str, Any]) -> dict[str, Variable]:
         tensors = {name: pt.as_tensor(value).astype("float64") for name, value in values.items()}
@@ -94,7 +93,7 @@ class Emulator:
         return tensors
 
     def _exact(self, **values: Any) -> np.ndarray:
-        key = *values, *(np.asarray(value, float).tobytes() for value in values.values())
+        key = tuple((n, np.shape(v), np.asarray(v, float).tobytes()) for n, v in values.items())
         if key not in self._recent:
             self.calls += 1
             self._recent[key] = np.array(plain(self.function(**values), "Emulator"), float)

@@ -90,6 +90,21 @@ def test_outside_sample_the_graph_is_the_exact_function(trained):
     np.testing.assert_array_equal(far.eval(mode="FAST_COMPILE"), pulse(9, 3))
 
 
+def test_it_refuses_arguments_that_the_function_would():
+    with pytest.raises(TypeError, match="too many"):
+        Emulator(pulse)(2, 0.7, 3)
+    with pytest.raises(TypeError, match="multiple values"):
+        Emulator(pulse)(2, 0.7, height=3)
+    with pytest.raises(TypeError, match="too many"):
+        Emulator(lambda height, **others: pulse(height, others.get("rate", 1)))(2, 0.7)
+
+
+def test_the_same_numbers_in_another_shape_are_another_call():
+    emulator, numbers = Emulator(lambda table: table.sum(axis=0)), np.arange(6.0)
+    for table in (numbers.reshape(2, 3), numbers.reshape(3, 2)):
+        np.testing.assert_array_equal(emulator(table), table.sum(axis=0))
+
+
 def test_its_approximation_has_the_functions_gradient(trained):
     rate = pt.dscalar()
     slope = pt.grad(trained[0].approximate(2.0, rate).sum(), rate).eval(

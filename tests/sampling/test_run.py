@@ -227,17 +227,22 @@ def test_models_that_would_give_wrong_draws_are_refused(add, message):
 
 @pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs POSIX timers")
 @pytest.mark.parametrize("method", ["gibbs", "metropolis"])
-def test_ctrl_c_inside_a_compiled_function(method):
-    hb.sample(line(), method=method, seed=1)
+def test_ctrl_c_inside_a_compiled_function(method, monkeypatch):
+    run = SweepChain.run
+
+    def run_on_a_timer(self, count, tick):
+        if count > 10**6:
+            # With no draws to keep, Ctrl-C rightly escapes, and that would stop pytest.
+            run(self, 50, tick)
+            signal.setitimer(signal.ITIMER_VIRTUAL, 0.2)
+        run(self, count, tick)
+
+    monkeypatch.setattr(SweepChain, "run", run_on_a_timer)
     earlier = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
     try:
-        signal.setitimer(signal.ITIMER_VIRTUAL, 1.0)
         with pytest.warns(hb.ConvergenceWarning, match="Interrupted"):
-            assert (
-                hb.sample(line(), method=method, draws=10**6, tune=10, seed=1)
-                .posterior["slope"]
-                .size
-            )
+            fit = hb.sample(line(), method=method, draws=10**6, tune=10, seed=1)
+        assert fit.posterior["slope"].size >= 40
     finally:
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
         signal.signal(signal.SIGVTALRM, earlier)

@@ -149,14 +149,12 @@ class Replicates:
                 f"simulate: its model scales the prior of {', '.join(names)} from each new set of "
                 "data. Priors must stay fixed, so give them with priors=."
             )
-        run = Run(self.method, None, 4, None, None, None, rng, trusts_priors=True)
+        run = Run(self.method, rng, trusts_priors=True)
         try:
             with forgetting(model):
-                (*_, last), interrupted = run.with_stand_ins(model)
+                last = run.with_stand_ins(model)[-1]
         except ValueError as error:
             return {}, str(error)
-        if interrupted:
-            raise KeyboardInterrupt
         return _ranks(model, truth, flattened(last.variables), rng), " ".join(last.verdict.problems)
 
     def _simulated(self, rng: np.random.Generator) -> tuple[dict[str, Any], Any]:

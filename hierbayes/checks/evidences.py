@@ -22,6 +22,7 @@ from hierbayes.sampling.auto import Auto
 from hierbayes.sampling.convergence import ConvergenceError
 from hierbayes.sampling.executors import one_blas_thread
 from hierbayes.sampling.independent import fitted_proposal
+from hierbayes.sampling.interrupts import plain_ctrl_c
 from hierbayes.sampling.pairing import converged_variables
 from hierbayes.sampling.peaks import holding
 from hierbayes.sampling.proposal import proposal_from
@@ -98,7 +99,7 @@ def evidence(
         raise ValueError(f'method must be "auto" or one of {_METHODS}, and error must be positive.')
     refuse_meaningless(model)
     rng, methods = np.random.default_rng(seed), _METHODS if method == "auto" else (method,)
-    with one_blas_thread():
+    with one_blas_thread(), plain_ctrl_c():
         variables = None if fit is None else converged_variables(model, fit)
         fast, variables, offset = _without_slow_functions(model, variables, rng, executor)
         search = Search(methods, error, rng, executor)
@@ -143,7 +144,7 @@ def _without_slow_functions(
     if not stand_ins.uses:
         return model, variables, (0.0, 0.0)
     if variables is None:
-        (*_, last), _ = Run(Auto(), None, 4, None, None, executor, rng).with_stand_ins(model)
+        last = Run(Auto(), rng, executor).with_stand_ins(model)[-1]
         if last.verdict.problems:
             raise ConvergenceError(
                 "\n- ".join(["The model must be sampled first.", *last.verdict.problems])
@@ -218,10 +219,7 @@ class Search:
         while draws is None or (found and found.error > 1.5 * self.goal and draws < _LONGEST_CHAIN):
             if found and draws:
                 draws = min(int(draws * (found.error / self.goal) ** 2), _LONGEST_CHAIN)
-            run = Run(Auto(), draws, 4, None, None, self.executor, self.rng)
-            (*_, last), interrupted = run.of(setup.model, setup)
-            if interrupted:
-                raise KeyboardInterrupt
+            last = Run(Auto(), self.rng, self.executor, draws).of(setup.model, setup)[-1]
             if last.verdict.problems or last.verdict.caveats:
                 break
             found = self._bridge_from(last.chains[0].target, last.variables) or found

@@ -15,6 +15,7 @@ import xarray as xr
 
 from hierbayes.data.files import PathLike, replacing
 from hierbayes.sampling.executors import one_blas_thread
+from hierbayes.sampling.interrupts import plain_ctrl_c
 from hierbayes.sampling.progress import progress
 from hierbayes.sampling.seeds import chosen_seed
 
@@ -119,7 +120,7 @@ def open_checkpoint(folder: Path | None, identity: str, seed: int | None) -> int
 
 def _run(job: Job, piece: range, seed: int) -> xr.DataTree:
     seeds = (np.random.SeedSequence(seed, spawn_key=(item,)) for item in piece)
-    with one_blas_thread():
+    with one_blas_thread(), plain_ctrl_c():
         return job(piece, list(map(np.random.default_rng, seeds)))
 
 

@@ -15,6 +15,7 @@ from hierbayes.sampling.convergence import ConvergenceError, ConvergenceWarning
 from hierbayes.sampling.executors import one_blas_thread
 from hierbayes.sampling.gibbs import Gibbs
 from hierbayes.sampling.hamiltonian import HMC, NUTS
+from hierbayes.sampling.interrupts import plain_ctrl_c
 from hierbayes.sampling.metropolis import Metropolis
 from hierbayes.sampling.running import Run, gather, statistics_of
 from hierbayes.sampling.seeds import check_count, chosen_seed
@@ -93,15 +94,21 @@ def sample(
     if not model.free_RVs:
         raise ValueError("The model has no free variables to sample.")
 
-    with one_blas_thread():
-        run = Run(chosen, draws, chains, tune, start, executor, np.random.default_rng(seed))
-        history, interrupted = run.with_stand_ins(model)
-        fit = _as_fit(model, history, seed, keep_warmup, interrupted)
+    run = Run(chosen, np.random.default_rng(seed), executor, draws, chains, tune, start)
+    try:
+        with one_blas_thread(), plain_ctrl_c():
+            history = run.with_stand_ins(model)
+            fit = _as_fit(model, history, seed, keep_warmup, interrupted=False)
+    except KeyboardInterrupt:
+        with one_blas_thread():
+            if not (history := run.salvaged()):
+                raise
+            fit = _as_fit(model, history, seed, keep_warmup, interrupted=True)
 
     advice = "".join(f"\n- {problem}" for problem in history[-1].verdict.problems)
     for caveat in history[-1].verdict.caveats if not advice else ():
         warnings.warn(caveat, ConvergenceWarning, stacklevel=2)
-    if interrupted:
+    if fit.attrs["interrupted"]:
         size = "{chain} chain(s) of {draw} draws".format_map(fit["posterior"].sizes)
         warnings.warn(f"Interrupted: keeping {size}.{advice}", ConvergenceWarning, stacklevel=2)
     elif advice and draws and not history[-1].verdict.is_hopeless:

@@ -29,78 +29,77 @@ _MOST_STORED = 2 * 10**9
 _SCOUTING_DRAWS = 400
 
 
-@dataclass(frozen=True)
+@dataclass
 class Run:
-    """The arguments of `sample`. Its methods return the attempts, and whether Ctrl-C ended them."""
+    """The arguments of `sample`. Its methods return the attempts that they made."""
 
     method: Method
-    draws: int | None
-    chains: int
-    tune: int | None
-    start: Mapping[str, Any] | None
-    executor: Executor | None
     rng: np.random.Generator
+    executor: Executor | None = None
+    draws: int | None = None
+    chains: int = 4
+    tune: int | None = None
+    start: Mapping[str, Any] | None = None
     trusts_priors: bool = False
 
-    def with_stand_ins(self, model: pm.Model) -> tuple[list[Attempt], bool]:
+    def __post_init__(self) -> None:
+        self._rounds: list[tuple[Setup, list[Attempt]]] = []
+        self._is_unchecked = False
+
+    def with_stand_ins(self, model: pm.Model) -> list[Attempt]:
         """Sample afresh for as long as the stand-ins of slow functions need refitting."""
         stand_ins = StandIns(model, self.rng)
         if not stand_ins.uses:
             return self.of(model)
+        self._is_unchecked = True
         stand_ins.begin(self.start)
         scout = replace(self, method=Auto(), draws=_SCOUTING_DRAWS, tune=None, executor=None)
         for _ in range(MOST_ROUNDS):
             fast = stand_ins.approximated()
-            history, interrupted = scout.of(outline(fast)) if stand_ins.are_rough else self.of(fast)
-            if interrupted and stand_ins.are_rough:
-                raise KeyboardInterrupt
-            verdict = history[-1].verdict
-            if interrupted:
-                verdict.faults.append("The emulator was not checked over these draws.")
-                return history, True
+            history = scout.of(outline(fast)) if stand_ins.are_rough else self.of(fast)
             if history[-1].is_probe or not (objection := stand_ins.review(history[-1].variables)):
-                return history, False
+                self._is_unchecked = False
+                return history
             if stand_ins.are_exhausted:
                 break
-        verdict.is_hopeless = True
-        verdict.faults.append(
+        history[-1].verdict.is_hopeless = True
+        history[-1].verdict.faults.append(
             f"The emulator cannot stand in for its function: {objection}. It needs a smooth "
             "function with little numerical noise. Raise the function's accuracy, narrow the "
             "priors, give start=, or do without the emulator."
         )
-        return history, False
+        return history
 
-    def of(self, model: pm.Model, setup: Setup | None = None) -> tuple[list[Attempt], bool]:
+    def of(self, model: pm.Model, setup: Setup | None = None) -> list[Attempt]:
         """Sample a model as it is. It may have been surveyed already."""
         kind = FieldSetup if fields(model) else NoisySetup if estimator_noises(model) else Setup
         setup = setup or kind(model, self.chains, self.tune, self.start, self.rng)
-        setup.trusts_priors, history = self.trusts_priors, []
-        try:
-            for attempt in setup.attempts(self.method):
-                history.append(attempt)
-                draws = None if attempt.is_probe else self.draws
-                _lengthen(attempt, setup, draws, self.executor)
-                if attempt.is_probe and attempt.verdict.is_hopeless:
-                    attempt.verdict = Verdict(faults=attempt.verdict.faults, is_hopeless=True)
-                verdict = attempt.verdict
-                # At a fixed length, only "auto" tries again, and not for mere shortness.
-                is_final = draws and (verdict.is_sound or not isinstance(self.method, Auto))
-                if is_final or verdict.is_hopeless or not verdict.problems:
-                    break
-        except (KeyboardInterrupt, SystemError) as error:
-            history = [a for a in history if any(chain.length for chain in a.chains)]
-            if not history or not _is_ctrl_c(error):
-                raise
-            _assess(history[-1], setup)
-            return history, True
-        return history, False
+        setup.trusts_priors, history = self.trusts_priors, list[Attempt]()
+        # Until this round has draws, Ctrl-C falls back on the one before.
+        self._rounds = [(setup, history), *self._rounds[:1]]
+        for attempt in setup.attempts(self.method):
+            history.append(attempt)
+            draws = None if attempt.is_probe else self.draws
+            _lengthen(attempt, setup, draws, self.executor)
+            if attempt.is_probe and attempt.verdict.is_hopeless:
+                attempt.verdict = Verdict(faults=attempt.verdict.faults, is_hopeless=True)
+            verdict = attempt.verdict
+            # At a fixed length, only "auto" tries again, and not for mere shortness.
+            is_final = draws and (verdict.is_sound or not isinstance(self.method, Auto))
+            if is_final or verdict.is_hopeless or not verdict.problems:
+                break
+        return history
 
-
-def _is_ctrl_c(error: BaseException | None) -> bool:
-    """Inside a compiled function, Ctrl-C surfaces as the cause of a SystemError."""
-    return isinstance(error, KeyboardInterrupt) or (
-        error is not None and _is_ctrl_c(error.__cause__)
-    )
+    def salvaged(self) -> list[Attempt]:
+        """After Ctrl-C, return the latest attempts that have draws, if there are any."""
+        for setup, attempts in self._rounds:
+            if history := [a for a in attempts if any(chain.length for chain in a.chains)]:
+                _assess(history[-1], setup)
+                if self._is_unchecked:
+                    fault = "The emulator has not passed its check over these draws."
+                    history[-1].verdict.faults.append(fault)
+                return history
+        return []
 
 
 def _lengthen(attempt: Attempt, setup: Setup, draws: int | None, executor: Executor | None) -> None:

@@ -16,6 +16,7 @@ from hierbayes.checks.same_data import data_of, difference
 from hierbayes.checks.terms import flattened, log_terms
 from hierbayes.distributions.typical import typical
 from hierbayes.sampling import ConvergenceError, sample
+from hierbayes.sampling.interrupts import uninterrupted
 from hierbayes.sampling.pairing import as_draws, thinned
 from hierbayes.sampling.seeds import chosen_seed
 
@@ -118,9 +119,10 @@ def _loo(model: pm.Model, fit: Any, seed: int, executor: Any) -> tuple[float, fl
         terms = typical(pm.logp(rv, model.rvs_to_values[rv]))
         return terms.sum(), terms.std() * np.sqrt(terms.size)
     try:
-        posterior = thinned(model, fit or sample(model, seed=seed, executor=executor), 500)
+        fit = fit or uninterrupted(sample(model, seed=seed, executor=executor))
     except ConvergenceError:
         return np.nan, np.nan
+    posterior = thinned(model, fit, 500)
     model, variables = (
         as_draws(model, posterior).model,
         {str(n): v.values for n, v in posterior.items()},

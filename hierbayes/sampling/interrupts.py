@@ -1,7 +1,9 @@
-"""Give Ctrl-C one form, wherever it lands."""
+"""Turn Ctrl-C back into a KeyboardInterrupt, where it has taken another form."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+import xarray as xr
 
 
 @contextmanager
@@ -16,3 +18,10 @@ def plain_ctrl_c() -> Iterator[None]:
         if cause is None:
             raise
         raise cause from None
+
+
+def uninterrupted(fit: xr.DataTree) -> xr.DataTree:
+    """Return a fit that is one step of a longer job, or stop that job if Ctrl-C cut it short."""
+    if fit.attrs["interrupted"]:
+        raise KeyboardInterrupt
+    return fit

@@ -14,6 +14,7 @@ from hierbayes.data.files import PathLike
 from hierbayes.sampling import identities
 from hierbayes.sampling.batches import Batch
 from hierbayes.sampling.convergence import ConvergenceError, ConvergenceWarning
+from hierbayes.sampling.interrupts import plain_ctrl_c, uninterrupted
 from hierbayes.sampling.run import sample
 from hierbayes.sampling.stand_ins import forgetting
 
@@ -74,8 +75,9 @@ def _fit(
     fits = {}
     for i, rng in zip(piece, generators, strict=True):
         try:
-            with forgetting(model := build(items[i])):
-                fits[str(i)] = sample(model, seed=int(rng.integers(2**32)), **options)
+            with plain_ctrl_c(), forgetting(model := build(items[i])):
+                fit = sample(model, seed=int(rng.integers(2**32)), **options)
+            fits[str(i)] = uninterrupted(fit)
         except Exception as error:
             fits[str(i)] = getattr(error, "fit", None) or xr.DataTree()
             fits[str(i)].attrs["failure"] = (

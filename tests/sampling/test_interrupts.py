@@ -3,7 +3,7 @@ import pymc as pm
 import pytest
 
 import hierbayes as hb
-from hierbayes.sampling import run, running
+from hierbayes.sampling import run, running, sample_many
 from hierbayes.sampling.independent import IndependentChain
 from hierbayes.sampling.stand_ins import StandIns
 
@@ -67,3 +67,30 @@ def test_with_no_draws_the_interrupt_is_raised(ctrl_c):
     ctrl_c(IndependentChain, "_batch")
     with pytest.raises(KeyboardInterrupt):
         hb.sample(counted(), seed=1)
+
+
+@pytest.mark.filterwarnings("ignore:Interrupted")
+def test_a_batch_stops_and_saves_no_cut_fit(ctrl_c, tmp_path):
+    items = [[1, 2], [7, 9]]
+    ctrl_c(IndependentChain, "_batch", lambda chain, _: chain.length)
+    with pytest.raises(KeyboardInterrupt):
+        sample_many(counted, items, seed=1, draws=5000, checkpoint=tmp_path)
+    fits = sample_many(counted, items, seed=1, draws=5000, checkpoint=tmp_path)
+    assert [fit.posterior["rate"].shape for fit in fits] == [(4, 5000)] * 2
+
+
+@pytest.mark.filterwarnings("ignore:Interrupted")
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: hb.evidence(emulated(), seed=1),
+        lambda: hb.calibrate(counted(), replicates=10, seed=1),
+        lambda: hb.compare({"one": counted(), "other": counted()}, seed=1),
+    ],
+    ids=["evidence", "calibrate", "compare"],
+)
+def test_no_number_is_made_from_a_cut_fit(call, ctrl_c):
+    # Shorter runs only guide the emulator.
+    ctrl_c(running, "judge", lambda model, draws, *_: any(v.size >= 4000 for v in draws.values()))
+    with pytest.raises(KeyboardInterrupt):
+        call()

@@ -183,7 +183,13 @@ class Replicates:
         for name, values in data.items():
             if np.shape(values) != (shape := places[name].get_value(borrow=True).shape):
                 raise ValueError(f"simulate: {name} has shape {np.shape(values)}, not {shape}.")
-            places[name].set_value(np.asarray(values, places[name].dtype))
+            held = np.asarray(values, places[name].dtype)
+            if held.dtype.kind != "f" and not np.array_equal(held, values):
+                raise ValueError(
+                    f"simulate: the model holds {name} as {held.dtype}, which would round these "
+                    "values. If they may be fractions, build the model with floats."
+                )
+            places[name].set_value(held)
         return model
 
 

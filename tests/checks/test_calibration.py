@@ -105,3 +105,18 @@ def test_uniform_ranks_fail_at_the_stated_rate():
     rng = np.random.default_rng(0)
     runs = (Calibration(pd.DataFrame(rng.random((200, 10))), {}, 0) for _ in range(600))
     assert 1 <= sum(not run.passed for run in runs) <= 14
+
+
+def test_simulated_values_are_not_rounded_to_fit_whole_data():
+    def line(x):
+        with pm.Model() as model:
+            pm.Normal("y", pm.Normal("slope") * pm.Data("x", x), 0.3, observed=np.zeros(9))
+        return model
+
+    def simulate(truth, rng):
+        x = rng.uniform(0, 3, 9)
+        return {"x": x, "y": rng.normal(truth["slope"] * x, 0.3)}
+
+    with pytest.raises(ValueError, match=r"holds x as int.*would round"):
+        hb.calibrate(line(np.arange(9)), simulate=simulate, replicates=40, seed=1)
+    assert hb.calibrate(line(np.arange(9.0)), simulate=simulate, replicates=40, seed=1).passed

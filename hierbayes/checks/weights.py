@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -120,6 +121,12 @@ def reweight(model: pm.Model, fit: xr.DataTree, priors: Mapping[str, Any]) -> We
         if name not in free or not is_random(prior):
             raise ValueError(f"priors[{name!r}]: give a .dist() for one of {[*free]}.")
         value, values = free[name].type(), draws[name]
+        ends = zip_longest(prior.type.shape[::-1], values.shape[:0:-1], fillvalue=1)
+        if any(given not in (None, 1, size) for given, size in ends):
+            raise ValueError(
+                f"priors[{name!r}]: has shape {prior.type.shape}, but the variable has "
+                f"{values.shape[1:]}."
+            )
         pair = [pt.sum(pm.logp(rv, value, warn_rvs=False)) for rv in (prior, free[name])]
         new, old = draws.evaluate(pair, {value: values})
         logs += new - old

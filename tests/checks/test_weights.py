@@ -56,6 +56,22 @@ def test_a_prior_beyond_the_draws_is_refused():
     )
 
 
+def test_a_prior_wider_than_its_variable_is_refused():
+    with pytest.raises(ValueError, match=r"has shape \(3,\), but the variable has \(\)"):
+        reweight(*fitted(pm.Normal.dist(0, 3)), {"mean": pm.Normal.dist(0, 1, shape=3)})
+
+
+def test_one_prior_serves_every_element():
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("mean", 0, 100, shape=2), 1, observed=[1.0, -1.0])
+    fit = hb.sample(model, seed=1)
+    for shape in ((), (2,)):
+        found = reweight(model, fit, {"mean": pm.Normal.dist(0, 1, shape=shape)})
+        assert found.summary()["mean"].tolist() == pytest.approx(
+            [0.5, -0.5], abs=4 * (0.5 / found.ess) ** 0.5
+        )
+
+
 def test_a_discrete_prior_beyond_the_draws_is_refused():
     with pytest.raises(ValueError, match="beyond a bound"):
         reweight(*fitted(pm.DiscreteUniform.dist(-3, 1)), {"mean": pm.DiscreteUniform.dist(-3, 9)})

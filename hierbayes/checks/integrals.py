@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hierbayes.sampling.convergence import diagnose
-from hierbayes.sampling.independent import are_even
+from hierbayes.sampling.evenness import are_even, efficiency
 from hierbayes.sampling.progress import progress
-from hierbayes.sampling.proposal import Proposal, efficiency, proposal_from
+from hierbayes.sampling.proposal import Proposal, proposal_from
 from hierbayes.sampling.target import Target
 
 _BATCH, _MOST_DRAWS = 4000, 400_000

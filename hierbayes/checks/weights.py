@@ -15,11 +15,10 @@ from hierbayes.checks.terms import flattened
 from hierbayes.distributions.typical import is_random
 from hierbayes.sampling.convergence import ConvergenceError, diagnose
 from hierbayes.sampling.draws import PosteriorDraws
-from hierbayes.sampling.independent import pareto_k
+from hierbayes.sampling.evenness import LARGEST_K, efficiency, pareto_k
 from hierbayes.sampling.pairing import converged_variables
-from hierbayes.sampling.proposal import efficiency
 
-_LEAST_ESS, _LARGEST_K = 50, 0.7
+_LEAST_ESS = 50
 
 
 @dataclass(frozen=True)
@@ -155,10 +154,10 @@ def _weighted(draws: dict[str, np.ndarray], logs: np.ndarray, worth: float) -> W
     found = Weighted(
         draws, np.exp(logs - total), float(ess), pareto_k(logs), float(total - np.log(len(logs)))
     )
-    if ess < _LEAST_ESS or found.pareto_k > _LARGEST_K:
+    if ess < _LEAST_ESS or found.pareto_k > LARGEST_K:
         raise CollapsedWeights(
             f"The weights have collapsed: {len(logs)} draws are worth {ess:.1f} (they need "
-            f"{_LEAST_ESS}), and Pareto k is {found.pareto_k:.2f} (it must be under {_LARGEST_K}). "
+            f"{_LEAST_ESS}), and Pareto k is {found.pareto_k:.2f} (it must be under {LARGEST_K}). "
             "Use more draws, or sample the posterior itself.",
             found,
         )

@@ -11,11 +11,12 @@ from pymc.logprob.transforms import IntervalTransform
 from hierbayes.sampling.attempts import Attempt, Setup
 from hierbayes.sampling.chains import Chain, Tick
 from hierbayes.sampling.climbing import newton
+from hierbayes.sampling.evenness import LEAST_EFFICIENCY, are_even, efficiency
 from hierbayes.sampling.peaks import FEW_DIMENSIONS, Peak, holding
-from hierbayes.sampling.proposal import Proposal, efficiency, fit_proposal, reshaped
+from hierbayes.sampling.proposal import Proposal, fit_proposal, reshaped
 from hierbayes.sampling.target import CHEAP, Target
 
-LEAST_EFFICIENCY, GOOD_EFFICIENCY = 0.2, 0.6
+GOOD_EFFICIENCY = 0.6
 # No other method moves between several peaks, so a rougher proposal is then worth its cost.
 LEAST_FOR_PEAKS = 0.08
 _BATCH, _WORTH_RESHAPING = 4200, 0.45
@@ -110,22 +111,6 @@ class IndependentChain(Chain):
         self._state = positions[-1], lps[-1], current
         self.log_weights.append(log_weights)
         self.record(positions, {"lp": lps, "acceptance_rate": accepted.reshape(draws, -1).mean(1)})
-
-
-def pareto_k(log_weights: np.ndarray) -> float:
-    """Return the shape of the weights' tail, or 0 if none is far enough out for that to matter."""
-    from arviz_stats.base import array_stats
-
-    finite = log_weights[np.isfinite(log_weights)]
-    if np.exp(finite - finite.max()).mean() > 1 / 20:
-        return 0.0
-    with np.errstate(over="ignore"):
-        return float(array_stats.psislw(-finite)[1])
-
-
-def are_even(log_weights: np.ndarray, least: float = LEAST_EFFICIENCY) -> bool:
-    """Whether importance weights show no place where the proposal is too light."""
-    return efficiency(log_weights) >= least and pareto_k(log_weights) < 0.7
 
 
 def _weight_faults(least: float, chains: list[IndependentChain]) -> list[str]:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hierbayes.sampling.evenness import efficiency
 from hierbayes.sampling.mixture import Component, StudentMixture, fit_to_draws, refit
 from hierbayes.sampling.peaks import Peak
 from hierbayes.sampling.target import CHEAP, Target
@@ -46,14 +47,6 @@ class Proposal:
         points = (offsets + self.peak.position[:, None]).T
         logp = target.logps(points)
         return points, logp, np.where(logp > -np.inf, logp - logq, -np.inf), z
-
-
-def efficiency(log_weights: np.ndarray) -> float:
-    """Return the importance sample's effective size, as a share of its size."""
-    if log_weights.max() == -np.inf:
-        return 0.0
-    weights = np.exp(log_weights - log_weights.max())
-    return float(weights.mean() ** 2 / np.square(weights).mean())
 
 
 def fit_proposal(

@@ -192,7 +192,7 @@ class Search:
             or not self._knows_peaks(setup)
         ):
             return None
-        if not all(peak.regular and peak.frame.ndim == 2 for peak in holding(setup.peaks, 1e-3)):
+        if not all(peak.regular and peak.frame.ndim == 2 for peak in holding(setup.peaks)):
             return None
         target, proposal, score = fitted_proposal(setup)
         if score < _LEAST_EFFICIENCY:
@@ -205,9 +205,9 @@ class Search:
         for _ in range(_MOST_SURVEYS):
             if quiet == 2:
                 break
-            known = len(holding(setup.peaks, 1e-3))
+            known = len(holding(setup.peaks))
             setup.survey_again()
-            quiet = quiet + 1 if len(holding(setup.peaks, 1e-3)) <= known else 0
+            quiet = quiet + 1 if len(holding(setup.peaks)) <= known else 0
         return quiet == 2 and setup.is_surveyed
 
     def _bridge(self, setup: Setup, variables: Variables | None) -> Integral | None:

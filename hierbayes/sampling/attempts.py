@@ -18,8 +18,7 @@ from hierbayes.sampling.scouts import scouted_starts
 from hierbayes.sampling.steps.sweep import SweepChain
 from hierbayes.sampling.target import Target
 
-# A peak with less of the mass than this gets no chain; one with more than that must be visited.
-_NEGLIGIBLE = 1e-3
+# Every chain must visit a peak with more of the mass than this.
 _MUST_VISIT = 1e-2
 _SCOUTS = 16
 
@@ -133,7 +132,7 @@ class Setup:
     @property
     def has_several_peaks(self) -> bool:
         """Whether more than one peak matters."""
-        return len(holding(self.peaks, _NEGLIGIBLE)) > 1
+        return len(holding(self.peaks)) > 1
 
     def starts(
         self, target: Target, scout: Callable[[np.ndarray], SweepChain] | None = None
@@ -146,7 +145,7 @@ class Setup:
             return target.from_other(
                 self.target, np.tile(self.target.support_point, (self.chains, 1))
             )
-        if peaks := holding(self.peaks, _NEGLIGIBLE):
+        if peaks := holding(self.peaks):
             near = [self._near(peaks[i % len(peaks)]) for i in range(self.chains)]
             return target.from_other(self.target, np.array(near))
         points = target.from_other(self.target, disperse(self.target, 64, self.rng)[0][:_SCOUTS])

@@ -72,7 +72,7 @@ def _unbent(target: Target, peak: Peak) -> tuple[Target, Peak] | None:
 def _check_bulk(setup: Setup, peaks: list[Peak]) -> None:
     """Let a user's function raise if it fails near a peak, rather than cut the posterior there."""
     if setup.target.last_error is not None:
-        for peak in holding(peaks, 1e-3):
+        for peak in holding(peaks):
             for z in setup.rng.standard_normal((300, setup.target.dim)):
                 setup.target.logp(peak.position + peak.frame @ z)
 

@@ -16,6 +16,8 @@ FEW_WITHOUT_GRADIENTS = 30
 _SURVEY, _DENSE_SURVEY = (192, 9), (1536, 24)
 _WIDE_SURVEY, _WIDE_WORK, _WIDE_CLIMBERS = (2**13, 2**18), 2**26, 64
 _RUGGED, _RESOLVED = 3, 30
+# A peak with a smaller share of the mass than this does not matter.
+_NEGLIGIBLE = 1e-3
 _MOST_RANKED = 2048
 _NEIGHBOURS = 16
 _WAYPOINTS = np.array([0.1, 0.35, 0.6])[:, None, None]
@@ -147,7 +149,7 @@ def _climb(
     return _by_mass(peaks)
 
 
-def holding(peaks: list[Peak], share: float) -> list[Peak]:
+def holding(peaks: list[Peak], share: float = _NEGLIGIBLE) -> list[Peak]:
     """Return the peaks that may hold at least this share of the heaviest one's mass."""
     floor = peaks[0].log_mass + np.log(share) if peaks else 0
     # Without Laplace's frame the mass is a rough guess, and a doubtful peak is kept.

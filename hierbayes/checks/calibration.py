@@ -26,7 +26,7 @@ from hierbayes.sampling.run import chosen_method
 from hierbayes.sampling.running import Run
 from hierbayes.sampling.seeds import check_count
 from hierbayes.sampling.stand_ins import forgetting
-from hierbayes.sampling.surgery import with_replaced
+from hierbayes.sampling.surgery import copied
 from hierbayes.sampling.target import Target
 
 # Far fewer than a converged fit's effective draws, so that they are independent.
@@ -113,7 +113,7 @@ def _obstacle(model: pm.Model) -> str:
 
 def _with_shared_data(model: pm.Model) -> pm.Model:
     """Return a copy whose observed values can all be changed without changing its graph."""
-    copy = with_replaced(model, lambda _: {})
+    copy = copied(model)
     for name, values in find_observations(copy).items():
         rv = copy[name]
         if not isinstance(copy.rvs_to_values[rv], SharedVariable):
@@ -131,7 +131,7 @@ class Replicates:
 
     @cached_property
     def _prior(self) -> Target:
-        return Target(with_replaced(self.model, lambda _: {}), compiled=False)
+        return Target(copied(self.model), compiled=False)
 
     @cached_property
     def _simulator(self) -> Simulate:

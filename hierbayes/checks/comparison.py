@@ -17,7 +17,7 @@ from hierbayes.checks.terms import flattened, log_terms
 from hierbayes.distributions.typical import typical
 from hierbayes.sampling import ConvergenceError, sample
 from hierbayes.sampling.interrupts import uninterrupted
-from hierbayes.sampling.pairing import as_draws, thinned
+from hierbayes.sampling.pairing import as_arrays, as_draws, thinned
 from hierbayes.sampling.seeds import chosen_seed
 
 _MOST_ROWS, _FEWEST_ROWS = 20_000, 3
@@ -123,11 +123,8 @@ def _loo(model: pm.Model, fit: Any, seed: int, executor: Any) -> tuple[float, fl
     except ConvergenceError:
         return np.nan, np.nan
     posterior = thinned(model, fit, 500)
-    model, variables = (
-        as_draws(model, posterior).model,
-        {str(n): v.values for n, v in posterior.items()},
-    )
-    (terms,) = log_terms(model, model.observed_RVs, flattened(variables), summed=False)
+    model = as_draws(model, posterior).model
+    (terms,) = log_terms(model, model.observed_RVs, flattened(as_arrays(posterior)), summed=False)
     terms = terms.reshape(posterior.sizes["chain"], posterior.sizes["draw"], -1)
     groups = {
         "posterior": posterior,

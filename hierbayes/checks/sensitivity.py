@@ -11,7 +11,7 @@ from pytensor.graph.traversal import ancestors
 from hierbayes.checks.terms import flattened, log_likelihood, log_terms
 from hierbayes.distributions.estimates import estimator_noises
 from hierbayes.sampling.outlines import outline
-from hierbayes.sampling.pairing import as_draws, series, thinned
+from hierbayes.sampling.pairing import as_arrays, as_draws, series, thinned
 
 _THRESHOLD = 0.05
 _MOST_SERIES = 60
@@ -40,7 +40,7 @@ def prior_sensitivity(model: pm.Model, fit: xr.DataTree) -> pd.DataFrame:
     model = outline(as_draws(model, posterior).model)
     found = dict([*series(xr.DataTree.from_dict({"posterior": posterior})).items()][:_MOST_SERIES])
     found = {label: values for label, values in found.items() if np.ptp(values) > 0}
-    draws, scores = flattened({str(n): v.values for n, v in posterior.items()}), {}
+    draws, scores = flattened(as_arrays(posterior)), {}
     if not found or any(rv.name not in draws for rv in model.free_RVs):
         return pd.DataFrame(columns=["prior", "likelihood", "finding"])
     parents = {rv: {*ancestors(rv.owner.inputs)} & {*model.free_RVs} for rv in model.free_RVs}

@@ -10,7 +10,7 @@ from pymc.distributions import transforms
 from hierbayes.checks.terms import log_terms
 from hierbayes.distributions.affine import Standardised
 from hierbayes.sampling.dispersal import disperse
-from hierbayes.sampling.surgery import with_replaced
+from hierbayes.sampling.surgery import copied
 from hierbayes.sampling.target import Target
 
 _MOST_COMPONENTS, _MOST_VARIABLES = 12, 6
@@ -49,7 +49,7 @@ def folded(target: Target, rng: np.random.Generator) -> tuple[pm.Model, float]:
         groups = [group for size in range(len(few), 1, -1) for group in combinations(few, size)]
         for group in [*groups, *((name,) for name in by_length[length] if name not in linked)]:
             if (order := _ordering(target, group)) and is_symmetric(group, length):
-                model = with_replaced(target.model, lambda _: {})
+                model = copied(target.model)
                 key, transform = model[group[order[0]]], order[1]
                 model.create_value_var(key, default_transform=None, transform=transform)
                 model.set_initval(key, None)

@@ -11,7 +11,7 @@ import xarray as xr
 
 from hierbayes.checks.integrals import Integral
 from hierbayes.sampling.batches import Batch
-from hierbayes.sampling.surgery import with_replaced
+from hierbayes.sampling.surgery import copied
 from hierbayes.sampling.target import Target
 
 _RUNS, _PARTICLES = 8, 2000
@@ -27,7 +27,7 @@ def by_tempering(
     from scipy.special import logsumexp
     from scipy.stats import t
 
-    model = with_replaced(model, lambda _: {})
+    model = copied(model)
     for rv in model.free_RVs:
         model.set_initval(rv, None)
     if not np.ptp(Target(model).prior_draws(8, rng), axis=0).any():

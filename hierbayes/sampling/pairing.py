@@ -86,6 +86,11 @@ def thinned(model: pm.Model, fit: xr.DataTree, draws: int | None) -> xr.Dataset:
     return posterior.transpose("chain", "draw", ...)
 
 
+def as_arrays(posterior: xr.Dataset) -> dict[str, np.ndarray]:
+    """Return each variable's draws by name."""
+    return {str(name): draws.values for name, draws in posterior.items()}
+
+
 def divergences(fit: xr.DataTree) -> int:
     """Return how many trajectories diverged, whichever sampler made the fit."""
     statistics = fit["sample_stats"].to_dataset() if "sample_stats" in fit else xr.Dataset()
@@ -94,7 +99,7 @@ def divergences(fit: xr.DataTree) -> int:
 
 def converged_variables(model: pm.Model, fit: xr.DataTree) -> dict[str, np.ndarray]:
     """Return arrays of shape (chain, draw, ...), if the fit is this model's and has converged."""
-    variables = {str(name): values.values for name, values in thinned(model, fit, None).items()}
+    variables = as_arrays(thinned(model, fit, None))
     problems = fit.attrs.get("problems") or judge(model, variables, [], divergences(fit)).problems
     if problems:
         raise ValueError(f"This fit has not converged. {''.join(problems)}")
@@ -105,5 +110,5 @@ def converged_variables(model: pm.Model, fit: xr.DataTree) -> dict[str, np.ndarr
 
 def as_draws(model: pm.Model, posterior: xr.Dataset) -> PosteriorDraws:
     """Return the draws in the form that a `Likelihood` reads."""
-    variables = {str(name): v.values for name, v in posterior.data_vars.items()}
+    variables = as_arrays(posterior)
     return PosteriorDraws(StandIns(model, np.random.default_rng(0)).fitted_to(variables), variables)

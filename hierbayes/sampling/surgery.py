@@ -10,6 +10,11 @@ from pytensor.graph.basic import Variable
 type Copies = Mapping[Variable, Variable]
 
 
+def copied(model: pm.Model) -> pm.Model:
+    """Return a copy, which ``model.copy()`` refuses to make if there are initial values."""
+    return with_replaced(model, lambda _: {})
+
+
 def with_replaced(model: pm.Model, replace: Callable[[Copies], Copies]) -> pm.Model:
     """``replace`` takes the copy of each variable of the graph, and maps some to new expressions.
 

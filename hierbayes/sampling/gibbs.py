@@ -82,14 +82,14 @@ class Gibbs:
         # A transform that removes bounds also bends a Gaussian. A shift and rescaling does not.
         bounded = {name for name, ends in bounds.items() if np.isfinite(ends).any()}
         probes = _probes(setup)
-        trial = _in_natural_coordinates(model, natural | bounded)
+        trial = in_natural_coordinates(model, natural | bounded)
         points = [trial.from_other(setup.target, p) for p in probes]
         gaussian = {
             n: ends
             for n, ends in bounds.items()
             if n not in misfits and is_gaussian(trial, [n], *points)
         }
-        target = _in_natural_coordinates(model, natural | (bounded & gaussian.keys()))
+        target = in_natural_coordinates(model, natural | (bounded & gaussian.keys()))
         points = [target.from_other(setup.target, p) for p in probes]
         exact = gaussian_steps(target, gaussian, *points) if gaussian and target.curvature else []
 
@@ -160,7 +160,8 @@ def _follows(model: Target, name: str, leaders: list[str]) -> bool:
     return any(model.rvs[leader] in sources for leader in leaders)
 
 
-def _in_natural_coordinates(model: Target, names: set[str]) -> Target:
+def in_natural_coordinates(model: Target, names: set[str]) -> Target:
+    """Return the same posterior without the transforms of these variables."""
     transforms = model.structure.transforms
     return model.with_transforms(
         {rv.name: None for rv in transforms if rv.name in names and transforms[rv]}

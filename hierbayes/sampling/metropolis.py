@@ -8,7 +8,7 @@ import numpy as np
 
 from hierbayes.sampling.attempts import Attempt, Setup
 from hierbayes.sampling.chains import Chain
-from hierbayes.sampling.gibbs import sweep_chains
+from hierbayes.sampling.gibbs import in_natural_coordinates, sweep_chains
 from hierbayes.sampling.independent import independent_attempt
 from hierbayes.sampling.steps.block import Block
 from hierbayes.sampling.steps.discrete import discrete_step
@@ -72,8 +72,7 @@ def _adaptive(setup: Setup) -> Attempt:
 
 
 def _with_own_proposal(setup: Setup, propose: Propose) -> Attempt:
-    transforms = setup.as_written.structure.transforms
-    target = setup.as_written.with_transforms({rv.name: None for rv, t in transforms.items() if t})
+    target = in_natural_coordinates(setup.as_written, {*setup.as_written.rvs})
     chains = sweep_chains(
         setup, target, lambda *_: [UserProposal(target, [*target.rvs], propose)], setup.tune(1000)
     )

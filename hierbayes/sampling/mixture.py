@@ -56,6 +56,12 @@ class StudentMixture:
         top = terms.max(axis=0)
         return top + np.log(np.exp(terms - top).sum(axis=0))
 
+    def shares(self, points: np.ndarray) -> np.ndarray:
+        """Return each component's share of the density at each column of ``points``."""
+        terms = self.terms(points)
+        shares = np.exp(terms - terms.max(axis=0))
+        return shares / shares.sum(axis=0)
+
 
 def _moments(z: np.ndarray, weights: np.ndarray, prior: Component) -> Component:
     """Fit one component, leaning on ``prior`` when the effective draws are few."""
@@ -108,9 +114,7 @@ def fit_to_draws(z: np.ndarray, rng: np.random.Generator) -> StudentMixture:
     def fit(points: np.ndarray, shares: np.ndarray, rounds: int) -> StudentMixture:
         for _ in range(rounds):
             mixture = StudentMixture([component(points, w) for w in shares if w.sum() > dim + 2])
-            terms = mixture.terms(points)
-            shares = np.exp(terms - terms.max(axis=0))
-            shares /= shares.sum(axis=0)
+            shares = mixture.shares(points)
         return mixture
 
     best = fit(fitted, np.ones((1, fitted.shape[1])), 1)
@@ -119,7 +123,6 @@ def fit_to_draws(z: np.ndarray, rng: np.random.Generator) -> StudentMixture:
             labels = kmeans2(fitted.T, count, minit="++", rng=rng)[1]
         trial = fit(fitted, 1.0 * (labels == np.arange(count)[:, None]), 15)
         best = trial if trial.logp(held).mean() > best.logp(held).mean() + 0.005 else best
-    terms = best.terms(everything := np.hstack([fitted, held]))
-    shares = np.exp(terms - terms.max(axis=0))
-    parts = fit(everything, shares / shares.sum(axis=0), 1).components
+    everything = np.hstack([fitted, held])
+    parts = fit(everything, best.shares(everything), 1).components
     return StudentMixture([*parts, *((0.08 * w, m, 1.3 * f, 3.0) for w, m, f, _ in parts)])

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pymc as pm
+from pytensor.graph.basic import Variable
 
 from hierbayes.distributions import likelihoods
 from hierbayes.sampling.chains import Chain
@@ -9,8 +10,9 @@ from hierbayes.sampling.chains import Chain
 _FAR = 2.5
 
 
-def _is_weak(transform: object) -> bool:
-    return getattr(transform, "stretch", None) != 1
+def _is_weak(rv: Variable, model: pm.Model) -> bool:
+    stretch = getattr(model.rvs_to_transforms[model[rv.name]], "stretch", None)
+    return isinstance(rv.owner.op, pm.Normal | pm.HalfNormal) and stretch != 1
 
 
 def scaled_prior_faults(chains: list[Chain]) -> list[str]:
@@ -21,10 +23,7 @@ def scaled_prior_faults(chains: list[Chain]) -> list[str]:
     target = chains[0].stored
     scaled = (name for part in likelihoods(target.model).values() for name in part.scaled_priors)
     rvs = [target.rvs[name] for name in scaled if name in target.rvs]
-    rvs = [rv for rv in rvs if isinstance(rv.owner.op, pm.Normal | pm.HalfNormal)]
-    if not (
-        rvs := [rv for rv in rvs if _is_weak(target.model.rvs_to_transforms[target.model[rv.name]])]
-    ):
+    if not (rvs := [rv for rv in rvs if _is_weak(rv, target.model)]):
         return []
 
     def distances() -> list[np.ndarray]:

@@ -13,12 +13,15 @@ import pytensor
 import xarray as xr
 from pymc.backends.arviz import find_observations
 from pytensor.compile import SharedVariable
+from pytensor.graph.basic import Variable
+from pytensor.graph.traversal import ancestors
 
 from hierbayes.checks.normalising import improper_priors, scaled_priors
 from hierbayes.checks.ranks import Calibration
 from hierbayes.checks.terms import data_simulator, flattened, log_likelihood
 from hierbayes.data.files import PathLike
 from hierbayes.distributions import likelihoods
+from hierbayes.distributions.typical import typical
 from hierbayes.sampling import identities
 from hierbayes.sampling.batches import Batch
 from hierbayes.sampling.labels import component_variables
@@ -82,7 +85,7 @@ def calibrate(
         )
     if simulate is None and (obstacle := _obstacle(model)):
         raise ValueError(f"This model cannot simulate its own data: {obstacle}. Give simulate=.")
-    job = Replicates(_with_shared_data(model), simulate, chosen_method(method))
+    job = Replicates(model, simulate, chosen_method(method))
     if not np.ptp(Target(model).prior_draws(8, np.random.default_rng(0)), axis=0).any():
         raise ValueError("The prior cannot be drawn from. Give each CustomDist a random= or dist=.")
     identity = (
@@ -111,23 +114,28 @@ def _obstacle(model: pm.Model) -> str:
     return ""
 
 
-def _with_shared_data(model: pm.Model) -> pm.Model:
-    """Return a copy whose observed values can all be changed without changing its graph."""
-    copy = copied(model)
-    for name, values in find_observations(copy).items():
-        rv = copy[name]
-        if not isinstance(copy.rvs_to_values[rv], SharedVariable):
+def _share_observations(model: pm.Model) -> dict[Variable, Variable]:
+    """Let all observed values be changed without changing the model's graph.
+
+    Return each new shared variable, with the expression that it replaced.
+    """
+    replaced = {}
+    for name, values in find_observations(model).items():
+        rv = model[name]
+        if not isinstance(model.rvs_to_values[rv], SharedVariable):
             shared = pytensor.shared(np.asarray(values, rv.dtype), shape=rv.type.shape)
-            copy.rvs_to_values[rv], copy.values_to_rvs[shared] = shared, rv
+            replaced[shared] = model.rvs_to_values[rv]
+            model.rvs_to_values[rv], model.values_to_rvs[shared] = shared, rv
             rv.tag.observations = shared
-    return copy
+    return replaced
 
 
 class Replicates:
-    """The job of a calibration. It changes the data of its own ``model``."""
+    """The job of a calibration. It changes the data of its own copy of the model."""
 
     def __init__(self, model: pm.Model, simulate: Simulate | None, method: Any) -> None:
-        self.model, self.simulate, self.method = model, simulate, method
+        self.model, self.simulate, self.method = copied(model), simulate, method
+        self._expressions = _share_observations(self.model)
 
     @cached_property
     def _prior(self) -> Target:
@@ -190,6 +198,11 @@ class Replicates:
                     "values. If they may be fractions, build the model with floats."
                 )
             places[name].set_value(held)
+        # Observed values may be a function of the data variables, if only a change of type.
+        given = {places[name] for name in data}
+        for shared, expression in self._expressions.items():
+            if shared not in given and given & {*ancestors([expression])}:
+                shared.set_value(np.asarray(typical(expression), shared.dtype))
         return model
 
 

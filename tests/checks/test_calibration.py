@@ -120,3 +120,18 @@ def test_simulated_values_are_not_rounded_to_fit_whole_data():
     with pytest.raises(ValueError, match=r"holds x as int.*would round"):
         hb.calibrate(line(np.arange(9)), simulate=simulate, replicates=40, seed=1)
     assert hb.calibrate(line(np.arange(9.0)), simulate=simulate, replicates=40, seed=1).passed
+
+
+def test_new_counts_arrive_by_either_name():
+    with pm.Model() as model:
+        pm.Poisson("counts", pm.Gamma("rate", 2, 0.1), observed=pm.Data("data", [3, 5, 4]))
+    by_data, by_observed = (
+        hb.calibrate(
+            model,
+            simulate=lambda truth, rng, name=name: {name: rng.poisson(truth["rate"], 3)},
+            replicates=40,
+            seed=1,
+        )
+        for name in ("data", "counts")
+    )
+    assert by_data.passed and by_data.ranks.equals(by_observed.ranks)

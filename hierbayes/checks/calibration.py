@@ -13,12 +13,15 @@ import pytensor
 import xarray as xr
 from pymc.backends.arviz import find_observations
 from pytensor.compile import SharedVariable
+from pytensor.graph.basic import Variable
+from pytensor.graph.traversal import ancestors
 
 from hierbayes.checks.normalising import improper_priors, scaled_priors
 from hierbayes.checks.ranks import Calibration
 from hierbayes.checks.terms import data_simulator, flattened, log_likelihood
 from hierbayes.data.files import PathLike
 from hierbayes.distributions import likelihoods
+from hierbayes.distributions.typical import typical
 from hierbayes.sampling import identities
 from hierbayes.sampling.batches import Batch
 from hierbayes.sampling.labels import component_variables
@@ -26,7 +29,7 @@ from hierbayes.sampling.run import chosen_method
 from hierbayes.sampling.running import Run
 from hierbayes.sampling.seeds import check_count
 from hierbayes.sampling.stand_ins import forgetting
-from hierbayes.sampling.surgery import with_replaced
+from hierbayes.sampling.surgery import copied
 from hierbayes.sampling.target import Target
 
 # Far fewer than a converged fit's effective draws, so that they are independent.
@@ -82,7 +85,7 @@ def calibrate(
         )
     if simulate is None and (obstacle := _obstacle(model)):
         raise ValueError(f"This model cannot simulate its own data: {obstacle}. Give simulate=.")
-    job = Replicates(_with_shared_data(model), simulate, chosen_method(method))
+    job = Replicates(model, simulate, chosen_method(method))
     if not np.ptp(Target(model).prior_draws(8, np.random.default_rng(0)), axis=0).any():
         raise ValueError("The prior cannot be drawn from. Give each CustomDist a random= or dist=.")
     identity = (
@@ -111,27 +114,32 @@ def _obstacle(model: pm.Model) -> str:
     return ""
 
 
-def _with_shared_data(model: pm.Model) -> pm.Model:
-    """Return a copy whose observed values can all be changed without changing its graph."""
-    copy = with_replaced(model, lambda _: {})
-    for name, values in find_observations(copy).items():
-        rv = copy[name]
-        if not isinstance(copy.rvs_to_values[rv], SharedVariable):
+def _share_observations(model: pm.Model) -> dict[Variable, Variable]:
+    """Let all observed values be changed without changing the model's graph.
+
+    Return each new shared variable, with the expression that it replaced.
+    """
+    replaced = {}
+    for name, values in find_observations(model).items():
+        rv = model[name]
+        if not isinstance(model.rvs_to_values[rv], SharedVariable):
             shared = pytensor.shared(np.asarray(values, rv.dtype), shape=rv.type.shape)
-            copy.rvs_to_values[rv], copy.values_to_rvs[shared] = shared, rv
+            replaced[shared] = model.rvs_to_values[rv]
+            model.rvs_to_values[rv], model.values_to_rvs[shared] = shared, rv
             rv.tag.observations = shared
-    return copy
+    return replaced
 
 
 class Replicates:
-    """The job of a calibration. It changes the data of its own ``model``."""
+    """The job of a calibration. It changes the data of its own copy of the model."""
 
     def __init__(self, model: pm.Model, simulate: Simulate | None, method: Any) -> None:
-        self.model, self.simulate, self.method = model, simulate, method
+        self.model, self.simulate, self.method = copied(model), simulate, method
+        self._expressions = _share_observations(self.model)
 
     @cached_property
     def _prior(self) -> Target:
-        return Target(with_replaced(self.model, lambda _: {}), compiled=False)
+        return Target(copied(self.model), compiled=False)
 
     @cached_property
     def _simulator(self) -> Simulate:
@@ -149,14 +157,12 @@ class Replicates:
                 f"simulate: its model scales the prior of {', '.join(names)} from each new set of "
                 "data. Priors must stay fixed, so give them with priors=."
             )
-        run = Run(self.method, None, 4, None, None, None, rng, trusts_priors=True)
+        run = Run(self.method, rng, trusts_priors=True)
         try:
             with forgetting(model):
-                (*_, last), interrupted = run.with_stand_ins(model)
+                last = run.with_stand_ins(model)[-1]
         except ValueError as error:
             return {}, str(error)
-        if interrupted:
-            raise KeyboardInterrupt
         return _ranks(model, truth, flattened(last.variables), rng), " ".join(last.verdict.problems)
 
     def _simulated(self, rng: np.random.Generator) -> tuple[dict[str, Any], Any]:
@@ -185,7 +191,18 @@ class Replicates:
         for name, values in data.items():
             if np.shape(values) != (shape := places[name].get_value(borrow=True).shape):
                 raise ValueError(f"simulate: {name} has shape {np.shape(values)}, not {shape}.")
-            places[name].set_value(np.asarray(values, places[name].dtype))
+            held = np.asarray(values, places[name].dtype)
+            if held.dtype.kind != "f" and not np.array_equal(held, values):
+                raise ValueError(
+                    f"simulate: the model holds {name} as {held.dtype}, which would round these "
+                    "values. If they may be fractions, build the model with floats."
+                )
+            places[name].set_value(held)
+        # Observed values may be a function of the data variables, if only a change of type.
+        given = {places[name] for name in data}
+        for shared, expression in self._expressions.items():
+            if shared not in given and given & {*ancestors([expression])}:
+                shared.set_value(np.asarray(typical(expression), shared.dtype))
         return model
 
 

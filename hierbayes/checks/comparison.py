@@ -16,7 +16,8 @@ from hierbayes.checks.same_data import data_of, difference
 from hierbayes.checks.terms import flattened, log_terms
 from hierbayes.distributions.typical import typical
 from hierbayes.sampling import ConvergenceError, sample
-from hierbayes.sampling.pairing import as_draws, thinned
+from hierbayes.sampling.interrupts import uninterrupted
+from hierbayes.sampling.pairing import as_arrays, as_draws, thinned
 from hierbayes.sampling.seeds import chosen_seed
 
 _MOST_ROWS, _FEWEST_ROWS = 20_000, 3
@@ -118,14 +119,12 @@ def _loo(model: pm.Model, fit: Any, seed: int, executor: Any) -> tuple[float, fl
         terms = typical(pm.logp(rv, model.rvs_to_values[rv]))
         return terms.sum(), terms.std() * np.sqrt(terms.size)
     try:
-        posterior = thinned(model, fit or sample(model, seed=seed, executor=executor), 500)
+        fit = fit or uninterrupted(sample(model, seed=seed, executor=executor))
     except ConvergenceError:
         return np.nan, np.nan
-    model, variables = (
-        as_draws(model, posterior).model,
-        {str(n): v.values for n, v in posterior.items()},
-    )
-    (terms,) = log_terms(model, model.observed_RVs, flattened(variables), summed=False)
+    posterior = thinned(model, fit, 500)
+    model = as_draws(model, posterior).model
+    (terms,) = log_terms(model, model.observed_RVs, flattened(as_arrays(posterior)), summed=False)
     terms = terms.reshape(posterior.sizes["chain"], posterior.sizes["draw"], -1)
     groups = {
         "posterior": posterior,

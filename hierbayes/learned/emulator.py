@@ -73,11 +73,10 @@ class Emulator:
         return result if is_symbolic(values) else typical(result)
 
     def _named(self, arguments: tuple[Any, ...], named: dict[str, Any]) -> dict[str, Any]:
-        return dict(
-            sorted(
-                dict(zip(self.__signature__.parameters, arguments, strict=False), **named).items()
-            )
-        )
+        # Binding refuses a surplus or repeated argument, which would otherwise be dropped.
+        self.__signature__.bind_partial(*arguments, **named)
+        positional = dict(zip(self.__signature__.parameters, arguments, strict=False))
+        return dict(sorted((positional | named).items()))
 
     def _tensors(self, values: dict[str, Any]) -> dict[str, Variable]:
         tensors = {name: pt.as_tensor(value).astype("float64") for name, value in values.items()}
@@ -94,12 +93,17 @@ class Emulator:
         return tensors
 
     def _exact(self, **values: Any) -> np.ndarray:
-        key = *values, *(np.asarray(value, float).tobytes() for value in values.values())
+        key = tuple((n, np.shape(v), np.asarray(v, float).tobytes()) for n, v in values.items())
         if key not in self._recent:
             self.calls += 1
             self._recent[key] = np.array(plain(self.function(**values), "Emulator"), float)
             self._shape = self._recent[key].shape
         return self._recent[key].copy()
+
+    def _trained(self) -> Polynomial:
+        if self._polynomial is None:
+            raise ValueError("This Emulator is not trained yet. hb.sample trains it.")
+        return self._polynomial
 
     @property
     def degree(self) -> int:
@@ -108,9 +112,7 @@ class Emulator:
 
     def graph(self, inputs: Variable) -> Variable:
         """Return the polynomial of the flat vector of arguments."""
-        if self._polynomial is None:
-            raise ValueError("This Emulator is not trained yet. hb.sample trains it.")
-        return self._polynomial.graph(inputs).reshape(self._shape)
+        return self._trained().graph(inputs).reshape(self._shape)
 
     def covers(self, inputs: np.ndarray) -> bool:
         """Whether these rows of arguments are in its region of training."""
@@ -137,10 +139,8 @@ class Emulator:
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write its training as a NumPy ``.npz`` file. The function is not stored."""
-        if self._polynomial is None:
-            raise ValueError("This Emulator is not trained yet. hb.sample trains it.")
         about = {"format_version": FORMAT_VERSION, "layout": self._layout, "shape": self._shape}
-        write_arrays(path, about, self._polynomial._asdict(), overwrite=overwrite)
+        write_arrays(path, about, self._trained()._asdict(), overwrite=overwrite)
 
     @classmethod
     def load(cls, path: PathLike, function: Callable[..., Any]) -> Self:

@@ -51,7 +51,7 @@ class LearnedPosterior(Stored):
         """Return the normalised log posterior density."""
         return self.density.logp(theta, self._checked(observed))
 
-    def coverage(self, theta: Any = None, x: Any = None, *, seed: Any = None) -> Calibration:
+    def coverage(self, theta: Any = None, x: Any = None, *, seed: int | None = None) -> Calibration:
         """Rank true parameters among their posteriors' draws: by default, the held-out ones."""
         return self.density.coverage(theta, x, seed=seed)
 
@@ -63,8 +63,8 @@ def learn_posterior(
     theta: Any,
     x: Any,
     *,
-    bounds: Any = None,
     density: str | Family = "autoregressive",
+    bounds: Any = None,
     weights: Any = None,
     seed: int | None = None,
 ) -> LearnedPosterior:
@@ -84,7 +84,8 @@ def learn_posterior(
     array([1., 4.])
     """
     found = read_simulations(theta, x)
-    is_valid, weights = found.is_valid, read_weights(weights, len(found.x), theta)
+    is_valid = found.is_valid
+    weights = read_weights(weights, len(is_valid), {"theta": theta, "x": x})
     if failed := int((~is_valid).sum()):
         message = f"{failed} of {len(is_valid)} simulations have a NaN or an infinity: left out."
         warnings.warn(message, stacklevel=2)

@@ -14,7 +14,7 @@ from pytensor.graph.traversal import ancestors
 from hierbayes.distributions.typical import is_random
 from hierbayes.kernels.interpreter import Interpreter
 from hierbayes.kernels.signature import signature
-from hierbayes.models.drafts import Scope
+from hierbayes.models.parts import Scope
 from hierbayes.models.priors import shape_of
 
 

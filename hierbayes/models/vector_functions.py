@@ -15,8 +15,9 @@ from hierbayes.data.columns import plain
 from hierbayes.distributions.typical import drawn, substituted, typical
 from hierbayes.kernels.calls import call
 from hierbayes.learned import Emulator
-from hierbayes.models.drafts import Draft, Scope
+from hierbayes.models.drafts import Draft
 from hierbayes.models.functions import argument_names
+from hierbayes.models.parts import Scope
 from hierbayes.models.priors import Parameter, check_belongs, check_prior, shape_of
 
 _SLOW = 0.05

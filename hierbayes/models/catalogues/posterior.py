@@ -14,7 +14,7 @@ from hierbayes.distributions.gaussians import log_sum, total
 from hierbayes.distributions.laws import law_of
 from hierbayes.distributions.protocol import Draws, Labelled, Sketch
 from hierbayes.models.catalogues.shapes import Shape
-from hierbayes.models.drafts import Part, Scope
+from hierbayes.models.parts import Part, Scope
 
 _INJECTIONS_PER_OBJECT = 4
 _PLOTTED_BINS = 24
@@ -35,7 +35,6 @@ class PopulationPosterior(Part):
     scaled_priors: tuple[str, ...]
     has_samples: bool
     injected: int
-    components = ()
 
     @property
     def takes_new_data(self) -> bool:

@@ -15,8 +15,9 @@ from hierbayes.data.columns import plain
 from hierbayes.distributions.affine import Standardised
 from hierbayes.distributions.gaussians import total
 from hierbayes.models.catalogues.points import cell_of
-from hierbayes.models.drafts import Draft, Scope, fixed_prior, guided
+from hierbayes.models.drafts import Draft, fixed_prior, guided
 from hierbayes.models.functions import Traced, argument_names, trace
+from hierbayes.models.parts import Scope
 from hierbayes.models.priors import POSITIVE, Parameter
 
 MOST_BINS = 2_500

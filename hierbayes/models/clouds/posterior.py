@@ -13,7 +13,7 @@ from hierbayes.distributions.projected import Projected
 from hierbayes.distributions.protocol import Draws, Labelled, Sketch
 from hierbayes.distributions.true_x import Population
 from hierbayes.models.densities import density_points, density_sketch
-from hierbayes.models.drafts import Part
+from hierbayes.models.parts import Part
 
 _PLOTTED = 200
 

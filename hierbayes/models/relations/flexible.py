@@ -10,7 +10,8 @@ from pytensor.graph.basic import Variable
 from hierbayes.distributions.affine import Standardised
 from hierbayes.distributions.gaussians import total
 from hierbayes.distributions.true_x import Population
-from hierbayes.models.drafts import Draft, Scope
+from hierbayes.models.drafts import Draft
+from hierbayes.models.parts import Scope
 from hierbayes.models.priors import Parameter
 from hierbayes.models.relations.populations import GaussianX
 from hierbayes.models.relations.table import Layout, Table

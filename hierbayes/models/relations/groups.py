@@ -11,7 +11,8 @@ from pytensor.graph.basic import Variable
 
 from hierbayes.data.columns import check_same_order, name_of, refuse_rows
 from hierbayes.kernels.fusion import as_written
-from hierbayes.models.drafts import WIDTH, Draft, Scope, guided
+from hierbayes.models.drafts import WIDTH, Draft, guided
+from hierbayes.models.parts import Scope
 from hierbayes.models.priors import Parameter
 from hierbayes.models.relations.table import Table
 

@@ -8,8 +8,9 @@ import pymc as pm
 from pytensor.graph.basic import Variable
 
 from hierbayes.distributions.gaussians import total
-from hierbayes.models.drafts import Draft, Scope
+from hierbayes.models.drafts import Draft
 from hierbayes.models.functions import Traced, argument_names, trace
+from hierbayes.models.parts import Scope
 from hierbayes.models.priors import Parameter
 from hierbayes.models.relations.groups import Groups, by_group, parameter_by_row
 from hierbayes.models.relations.table import Layout

@@ -11,7 +11,8 @@ from hierbayes.data import Counts
 from hierbayes.distributions.gaussians import ahead, total
 from hierbayes.distributions.normal_tails import FAR
 from hierbayes.distributions.regression import Axis, Windows
-from hierbayes.models.drafts import Draft, Scope, fixed_prior
+from hierbayes.models.drafts import Draft, fixed_prior
+from hierbayes.models.parts import Scope
 from hierbayes.models.relations.table import Layout, Table
 from hierbayes.models.selection import Completeness, Threshold
 from hierbayes.models.windows import fit_windows

@@ -10,7 +10,8 @@ from pytensor.graph.basic import Variable
 
 from hierbayes.distributions.affine import Standardised
 from hierbayes.distributions.true_x import Population, correlated_root
-from hierbayes.models.drafts import Draft, Scope, fixed_prior, guided
+from hierbayes.models.drafts import Draft, fixed_prior, guided
+from hierbayes.models.parts import Scope
 from hierbayes.models.priors import POSITIVE, Parameter
 from hierbayes.models.relations.groups import by_group, by_row, parameter_by_row
 from hierbayes.models.relations.means import Linear

@@ -10,7 +10,7 @@ import pytensor.tensor as pt
 from hierbayes.data import Measured
 from hierbayes.distributions.gaussians import ahead, log_sum
 from hierbayes.distributions.protocol import Draws, Labelled, Sketch
-from hierbayes.models.drafts import Part, Scope
+from hierbayes.models.parts import Part, Scope
 from hierbayes.models.relations.measurements import LOWER, MISSING, UPPER
 from hierbayes.models.relations.populations import AlongTheLine
 from hierbayes.models.relations.predictions import group_places, new_objects

@@ -11,7 +11,7 @@ from hierbayes.data.columns import refuse_rows
 from hierbayes.distributions.deconvolve import draw_true_values
 from hierbayes.distributions.protocol import Draws
 from hierbayes.distributions.regression import Axis, Objects, Regression
-from hierbayes.models.drafts import Scope
+from hierbayes.models.parts import Scope
 from hierbayes.models.relations import measurements
 from hierbayes.models.relations.groups import tidy_labels
 from hierbayes.models.relations.recipe import Recipe

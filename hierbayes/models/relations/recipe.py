@@ -12,7 +12,7 @@ from pytensor.graph.basic import Variable
 from hierbayes.distributions.gaussians import ahead, total
 from hierbayes.distributions.regression import Axis, Objects, Regression
 from hierbayes.distributions.true_x import Population
-from hierbayes.models.drafts import Scope
+from hierbayes.models.parts import Scope
 from hierbayes.models.relations import measurements
 from hierbayes.models.relations.groups import by_row
 from hierbayes.models.relations.means import Curve, Linear

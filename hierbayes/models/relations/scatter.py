@@ -9,8 +9,9 @@ import pytensor.tensor as pt
 
 from hierbayes.distributions.affine import Standardised
 from hierbayes.distributions.gaussians import ahead, total
-from hierbayes.models.drafts import Draft, Scope, fixed_prior
+from hierbayes.models.drafts import Draft, fixed_prior
 from hierbayes.models.functions import Traced
+from hierbayes.models.parts import Scope
 from hierbayes.models.priors import POSITIVE, Parameter
 from hierbayes.models.relations.means import trace_of_x
 from hierbayes.models.relations.table import Layout

@@ -10,7 +10,8 @@ from pytensor.graph.basic import Variable
 from hierbayes.distributions.affine import blend, guided_normal
 from hierbayes.distributions.laws import law_rv, mapped
 from hierbayes.distributions.true_x import Population, TrueX
-from hierbayes.models.drafts import Draft, Scope
+from hierbayes.models.drafts import Draft
+from hierbayes.models.parts import Scope
 from hierbayes.models.priors import is_distribution
 from hierbayes.models.relations import measurements
 from hierbayes.models.relations.recipe import Recipe, for_rows

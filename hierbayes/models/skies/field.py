@@ -11,7 +11,7 @@ from pytensor.graph.basic import Variable
 from hierbayes.distributions.laws import law_of
 from hierbayes.distributions.protocol import Draws
 from hierbayes.kernels.harmonics import Synthesis
-from hierbayes.models.drafts import Part
+from hierbayes.models.parts import Part
 from hierbayes.models.skies.filtering import Filter
 from hierbayes.models.skies.misfit import misfit
 from hierbayes.models.skies.spectra import Bands

@@ -9,7 +9,7 @@ import pymc as pm
 from hierbayes.distributions.laws import law_of
 from hierbayes.distributions.protocol import Draws, Labelled, MapSketch, SpectrumSketch
 from hierbayes.kernels.harmonics import pixelisation
-from hierbayes.models.drafts import Part
+from hierbayes.models.parts import Part
 from hierbayes.models.skies.field import SkyField
 from hierbayes.models.skies.filtering import Filter
 from hierbayes.models.skies.spectra import to_dl
@@ -26,7 +26,6 @@ class SkyPosterior(Part):
     sky: SkyField
     parameters: tuple[str, ...]
     scaled_priors: tuple[str, ...]
-    components = ()
 
     @property
     def fields(self) -> tuple[SkyField]:

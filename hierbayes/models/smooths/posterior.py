@@ -12,7 +12,7 @@ from hierbayes.distributions.laws import law_of
 from hierbayes.distributions.protocol import Draws, Labelled, Sketch
 from hierbayes.distributions.squashed import Squashed
 from hierbayes.models.densities import density_points, density_sketch
-from hierbayes.models.drafts import Part
+from hierbayes.models.parts import Part
 
 # How much a finer grid may change the log likelihood from draw to draw.
 _LARGEST_ERROR = 0.1
@@ -25,7 +25,6 @@ class SmoothPosterior(Part):
 
     parameters: tuple[str, ...]
     scaled_priors = ()
-    components = ()
 
     def _law(self, model: pm.Model) -> Squashed:
         return law_of(self.scope(model)["points"])

@@ -11,7 +11,7 @@ from hierbayes.data import Measured
 from hierbayes.distributions.gaussian_noise import GaussianNoise
 from hierbayes.distributions.laws import law_of
 from hierbayes.distributions.protocol import Draws, Labelled, Sketch
-from hierbayes.models.drafts import Part
+from hierbayes.models.parts import Part
 
 _PLOTTED = 400
 _FAR = 2.5
@@ -25,7 +25,6 @@ class VectorPosterior(Part):
     scaled_priors: tuple[str, ...]
     labels: tuple[str, str]
     simulations: int
-    components = ()
 
     def _law(self, model: pm.Model) -> GaussianNoise:
         law = law_of(self.scope(model)["data"])

@@ -10,6 +10,7 @@ import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
 from hierbayes.distributions.affine import Standardised, blend, guided_normal
+from hierbayes.distributions.protocol import likelihoods
 from hierbayes.models.parts import Scope
 from hierbayes.models.priors import POSITIVE, Parameter, add_parameter, check_prior, shape_of
 
@@ -91,6 +92,10 @@ class Draft:
     def check(self, *later: str) -> None:
         """Refuse bad priors, and names or dims that the model uses for something else."""
         model, priors = self.model, self.priors
+        # Parts are found by name, so a second would hide the first from the sampler and its checks.
+        if model.prefix in likelihoods(model.root):
+            which = f"called {model.prefix!r}" if model.prefix else "with no name"
+            raise ValueError(f"The model already has a part {which}. Give this part a name=.")
         for name, prior in priors.items():
             if name not in self.parameters:
                 known = ", ".join(self.parameters)

@@ -1,0 +1,42 @@
+"""What all the builders have in common."""
+
+import numpy as np
+import pymc as pm
+import pytest
+
+import hierbayes as hb
+from hierbayes.distributions import likelihoods
+from hierbayes.models import PowerLaw, deconvolution, gp_density
+
+A, B = np.random.default_rng(1).uniform(1, 2, (2, 48))
+POWER_LAW = {"shape": PowerLaw("a", scale="linear"), "bounds": {"a": (0.5, 3)}}
+# Each builder, with the name of one of its parameters.
+BUILDERS = {
+    "slope": lambda **options: hb.regression(hb.Measured(A, 0.1), hb.Measured(B, 0.1), **options),
+    "a_index": lambda **options: hb.population({"a": hb.Measured(A)}, **POWER_LAW, **options),
+    "offset": lambda **options: hb.gaussian(A, err=1, linear={"offset": 1}, **options),
+    "cl": lambda **options: hb.sky(A, noise=0.1, lmax=3, **options),
+    "means": lambda **options: deconvolution(A, err=0.1, **options),
+    "height": lambda **options: gp_density(A, basis=4, **options),
+}
+
+
+def test_all_link_in_one_model_and_share_its_variable():
+    with pm.Model("outer") as model:
+        shared = pm.HalfNormal("shared")
+        for name, build in BUILDERS.items():
+            assert build(priors={name: shared}, name=f"{name}_part") is model
+    assert [*likelihoods(model)] == [f"outer::{name}_part" for name in BUILDERS]
+    for name in BUILDERS:
+        value = model[f"outer::{name}_part::{name}"].eval({shared: 0.7}, mode="FAST_COMPILE")
+        np.testing.assert_array_equal(value, 0.7)
+
+
+@pytest.mark.parametrize("name", ["", "same"])
+def test_a_second_part_of_one_name_is_refused(name):
+    with pm.Model() as model:
+        BUILDERS["cl"](name=name)
+        before = set(model.named_vars)
+        with pytest.raises(ValueError, match="already has a part"):
+            BUILDERS["offset"](name=name)
+    assert set(model.named_vars) == before

@@ -8,6 +8,7 @@ import pandas as pd
 
 from hierbayes.data.columns import as_floats, check_same_order, refuse_rows
 from hierbayes.data.measured import Measured
+from hierbayes.data.requirements import check_gaussian, check_same_rows
 
 MOST_AXES, MOST_POINTS = 12, 10**7
 _SURVEYED, _SLACK = 5000, 1e-5
@@ -81,15 +82,12 @@ def _by_row(values: Any, name: str, shape: tuple[int, ...]) -> np.ndarray:
         raise ValueError(message + f" It has {np.shape(values)}.") from None
 
 
-def _from_measured(columns: Any) -> tuple[np.ndarray, np.ndarray, list[Any]]:
-    for column in columns:
-        is_odd = (column.is_bounded & ~column.missing) | (column.err_minus != column.err_plus)
-        advice = "Only Gaussian errors can be deconvolved."
-        refuse_rows(column.name or "values", is_odd, "a limit or asymmetric errors", None, advice)
-    if len({*map(len, columns)}) > 1:
-        raise ValueError("values: its columns differ in length.")
-    values = np.transpose([np.where(c.missing, np.nan, c.values) for c in columns])
-    return values, np.transpose([c.err for c in columns]), [c.name for c in columns]
+def _from_measured(columns: Any) -> tuple[np.ndarray, np.ndarray]:
+    labels = [column.name or f"values[{j}]" for j, column in enumerate(columns)]
+    check_same_rows(labels, columns)
+    for label, column in zip(labels, columns, strict=True):
+        check_gaussian(label, column)
+    return np.transpose([c.values for c in columns]), np.transpose([c.err for c in columns])
 
 
 def read_points(values: Any, err: Any, cov: Any, projection: Any) -> Points:
@@ -102,7 +100,8 @@ def read_points(values: Any, err: Any, cov: Any, projection: Any) -> Points:
     if isinstance(values, list | tuple) and values and all(isinstance(c, Measured) for c in values):
         if err is not None or cov is not None:
             raise ValueError("values has errors of its own, so leave out err and cov.")
-        values, err, names = _from_measured(values)
+        names = [column.name for column in values]
+        values, err = _from_measured(values)
     if (err is None) == (cov is None):
         raise ValueError("Give the errors as one of err= and cov=. For exact values, give err=0.")
     values = as_floats(values, "values")

@@ -1,12 +1,13 @@
 """What all the builders have in common."""
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytest
 
 import hierbayes as hb
 from hierbayes.distributions import likelihoods
-from hierbayes.models import PowerLaw, deconvolution, gp_density
+from hierbayes.models import Counts, PowerLaw, deconvolution, gp_density
 
 A, B = np.random.default_rng(1).uniform(1, 2, (2, 48))
 POWER_LAW = {"shape": PowerLaw("a", scale="linear"), "bounds": {"a": (0.5, 3)}}
@@ -40,3 +41,33 @@ def test_a_second_part_of_one_name_is_refused(name):
         with pytest.raises(ValueError, match="already has a part"):
             BUILDERS["offset"](name=name)
     assert set(model.named_vars) == before
+
+
+FORWARD, BACKWARD = pd.Series(A), pd.Series(B)[::-1]
+MATRIX = pd.DataFrame(np.diag(BACKWARD), BACKWARD.index, BACKWARD.index)
+PAIR = {"a": hb.Measured(FORWARD, 0.1), "b": hb.Measured(BACKWARD, 0.1)}
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda: hb.regression(*PAIR.values()),
+        lambda: hb.regression(PAIR["a"], hb.Measured(B, 0.1), row_cov=MATRIX),
+        lambda: hb.population(PAIR, **POWER_LAW),
+        lambda: deconvolution([*PAIR.values()]),
+        lambda: hb.gaussian(FORWARD, err=BACKWARD, linear={"offset": 1}),
+        lambda: hb.gaussian(FORWARD, cov=MATRIX, linear={"offset": 1}),
+        lambda: hb.gaussian(PAIR["a"], linear={"drift": BACKWARD}),
+    ],
+)
+def test_rows_in_different_orders_are_refused(build):
+    with pytest.raises(ValueError, match="same index in different orders"):
+        build()
+
+
+@pytest.mark.parametrize("build", [hb.gaussian, deconvolution])
+def test_errors_that_are_not_gaussian_are_refused(build):
+    with pytest.raises(TypeError, match="got Counts"):
+        build(Counts(np.arange(48)))
+    with pytest.raises(ValueError, match="row 0 has a limit"):
+        build(hb.Measured(A, 0.1, upper_limit=np.arange(48) == 0))

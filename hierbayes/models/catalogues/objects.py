@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from hierbayes.data import Measured
-from hierbayes.data.columns import as_column, check_same_order, plain, refuse_rows
+from hierbayes.data.columns import as_column, plain, refuse_rows
+from hierbayes.data.requirements import check_same_rows
 from hierbayes.models.catalogues.points import Points, product, rule
 from hierbayes.models.selection import evaluate
 
@@ -111,17 +112,12 @@ def checked_columns(catalogue: Any) -> dict[str, Measured]:
         catalogue = catalogue.summaries()
     if not isinstance(catalogue, Mapping) or not catalogue:
         raise ValueError("catalogue: expected {name: Measured(values, err), ...} or Samples(...).")
-    first = next(iter(catalogue))
     for name, column in catalogue.items():
         if type(column) is not Measured:
             raise TypeError(f"{name}: expected Measured(values, err), got {type(column).__name__}.")
-        if len(column) != len(catalogue[first]):
-            raise ValueError(
-                f"{name} has {len(column)} rows, but {first} has {len(catalogue[first])}."
-            )
-        check_same_order(first, catalogue[first].index, name, column.index)
         advice = "population takes limits and unknown values only as Samples."
         refuse_rows(name, column.is_bounded, "a limit or no value", None, advice)
+    check_same_rows([*catalogue], [*catalogue.values()])
     return dict(catalogue)
 
 

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from hierbayes.data import Counts, Measured
-from hierbayes.data.columns import as_column, check_same_order, name_of, refuse_rows
+from hierbayes.data.columns import as_column, as_floats, check_same_order, name_of, refuse_rows
+from hierbayes.data.requirements import check_same_rows
 
 MOST_PREDICTORS, MOST_NOISY = 200, 10
 MOST_LINKED_ROWS = 5_000
@@ -114,11 +115,9 @@ def checked_table(x: Any, y: Measured, corr: Any, row_cov: Any, moves_x: bool) -
             kind = type(column).__name__
             raise TypeError(f"{names.axis(j)}: expected Measured(values, err), got {kind}.")
     labels = [column.name or names.axis(j) for j, column in enumerate(columns)]
+    check_same_rows(labels, columns)
     for label, column in zip(labels, columns, strict=True):
-        if len(column) != len(y):
-            raise ValueError(f"{label} has {len(column)} rows, but {labels[-1]} has {len(y)}.")
-        for other, second in zip(labels, columns, strict=True):
-            check_same_order(label, column.index, other, second.index)
+        check_same_order(label, column.index, "row_cov", getattr(row_cov, "index", None))
         if column.missing.all():
             raise ValueError(f"{label}: every value is missing.")
     refuse_rows(labels[-1], y.missing, "no value", None, "Only a predictor can be missing.")
@@ -153,9 +152,7 @@ def _correlations(corr: Any, columns: list[Measured], errors: list[np.ndarray]) 
                 f"{label}: expected shape {(rows, size, size)} or {(size, size)}, with y last, but "
                 f"got {np.shape(corr)}."
             )
-        matrices = np.broadcast_to(
-            np.ma.filled(np.ma.array(corr, float), np.nan), (rows, size, size)
-        )
+        matrices = np.broadcast_to(as_floats(corr, label), (rows, size, size))
         for fault, bad in (
             ("a missing or infinite value", ~np.isfinite(matrices)),
             ("a diagonal that is not 1", np.abs(np.diagonal(matrices, 0, 1, 2) - 1) > 1e-6),
@@ -184,7 +181,7 @@ def _share(row_cov: Any, errors: list[np.ndarray], may_move: bool) -> list[Any]:
             f"row_cov: has {shape[0]} rows, and the limit is {MOST_LINKED_ROWS}. For an offset "
             "that each survey's rows share, use groups=."
         )
-    matrix = np.ma.filled(np.ma.array(row_cov, float), np.nan)
+    matrix = as_floats(row_cov, "row_cov")
     bad = ~np.isfinite(matrix).all(axis=1)
     refuse_rows("row_cov", bad, "a missing or infinite value", None, "Correct it.")
     sd = np.sqrt(np.abs(matrix.diagonal()))

@@ -7,7 +7,8 @@ import numpy as np
 import pymc as pm
 
 from hierbayes.data import Measured
-from hierbayes.data.columns import as_column, name_of, refuse_rows
+from hierbayes.data.columns import as_column, check_same_order, name_of
+from hierbayes.data.requirements import check_gaussian
 from hierbayes.distributions.laws import law_rv
 from hierbayes.models.drafts import Draft
 from hierbayes.models.vector_functions import VectorFunction
@@ -78,10 +79,9 @@ def gaussian(
     2.0
     """
     draft, unit, linear = Draft(name, priors), getattr(data, "unit", None), linear or {}
-    label = name_of(data, "data")
+    label, index = name_of(data, "data"), getattr(data, "index", None)
     if isinstance(data, Measured):
-        odd = data.is_bounded | (data.err_minus != data.err_plus)
-        refuse_rows(label, odd, "a limit or asymmetric errors", None, "Use hb.regression.")
+        check_gaussian(label, data)
         if data.err.any() and err is not None:
             raise ValueError("data has errors of its own, so leave out err.")
         data, err = data.values, data.err if data.err.any() else err
@@ -99,6 +99,8 @@ def gaussian(
     )
     size = np.sqrt(np.nanmean(values**2 + noise.sd**2 + np.nan_to_num(function.typical) ** 2))
     terms = LinearTerms(draft, linear, rows, size)
+    for key, column in [*given.items(), ("x", x), *linear.items()]:
+        check_same_order(label, index, key, getattr(column, "index", None))
     if terms.are_integrated:
         noise.allow_templates(rows)
     draft.derived.append("data")

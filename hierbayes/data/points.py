@@ -19,7 +19,8 @@ class Points:
     """Each row is ``projection @ true + root @ Normal(0, I)``, but for the values that it lacks.
 
     Those are zero here, with no projection and an error of 1, so they tell nothing. ``root`` is
-    lower triangular, and ``projection`` is None if it is the identity for every row.
+    lower triangular, and ``projection`` is None if it is the identity for every row. ``names`` and
+    astropy ``units`` are those of the true axes, where they are known.
     """
 
     values: np.ndarray
@@ -27,6 +28,7 @@ class Points:
     projection: np.ndarray | None
     is_missing: np.ndarray
     names: tuple[str, ...] | None
+    units: tuple[Any, ...]
 
     @property
     def size(self) -> int:
@@ -95,12 +97,12 @@ def read_points(values: Any, err: Any, cov: Any, projection: Any) -> Points:
     if fields := getattr(getattr(values, "dtype", None), "names", None):
         values = pd.DataFrame({name: as_floats(values[name], name) for name in fields})
     err, cov = _aligned(err, "err", values), _aligned(cov, "cov", values)
-    names = getattr(values, "columns", ())
+    names, units = getattr(values, "columns", ()), ()
     values = [values] if isinstance(values, Measured) else values
     if isinstance(values, list | tuple) and values and all(isinstance(c, Measured) for c in values):
         if err is not None or cov is not None:
             raise ValueError("values has errors of its own, so leave out err and cov.")
-        names = [column.name for column in values]
+        names, units = zip(*((column.name, column.unit) for column in values), strict=True)
         values, err = _from_measured(values)
     if (err is None) == (cov is None):
         raise ValueError("Give the errors as one of err= and cov=. For exact values, give err=0.")
@@ -130,13 +132,14 @@ def read_points(values: Any, err: Any, cov: Any, projection: Any) -> Points:
         root = _roots(np.where(is_gap, np.eye(seen), _by_row(cov, "cov", (rows, seen, seen))))
     is_named = len({*names}) == size and all(isinstance(n, str) and n for n in names)
     labels = tuple(names) if is_named and projection is None else None
+    units = units if units and projection is None else (None,) * size
     if projection is not None or is_missing.any():
         given = np.eye(size) if projection is None else projection
         given = _by_row(given, "projection", (rows, seen, size))
         projection = np.where(is_missing[..., None], 0.0, given)
         is_bad = ~np.isfinite(projection).all(axis=(1, 2))
         refuse_rows("projection", is_bad, "a missing value", None, advice)
-    return Points(np.nan_to_num(values), root, projection, is_missing, labels)
+    return Points(np.nan_to_num(values), root, projection, is_missing, labels, units)
 
 
 def _roots(cov: np.ndarray) -> np.ndarray:

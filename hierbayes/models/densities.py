@@ -1,6 +1,7 @@
 """What the builders of densities share: where to predict, and what to plot."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -8,13 +9,15 @@ from hierbayes.data import Measured
 from hierbayes.distributions.protocol import Sketch
 
 
-def density_points(x: list[Measured], size: int) -> np.ndarray:
+def density_points(x: list[Measured], units: Sequence[Any], groups: Any) -> np.ndarray:
     """Return the exact points at which a density is wanted, with a row for each axis."""
-    if len(x) != size or len({*map(len, x)}) > 1:
-        raise ValueError(f"x: expected a list of {size} columns, all of one length.")
+    if groups is not None:
+        raise ValueError("groups: this model has none.")
+    if len(x) != len(units) or len({*map(len, x)}) > 1:
+        raise ValueError(f"x: expected a list of {len(units)} columns, all of one length.")
     if any(column.err.any() or column.is_bounded.any() for column in x):
         raise ValueError("x: a density is predicted at exact values.")
-    return np.array([column.values for column in x])
+    return np.array([column.in_unit(unit).values for column, unit in zip(x, units, strict=True)])
 
 
 def density_sketch(

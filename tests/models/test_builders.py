@@ -1,12 +1,15 @@
 """What all the builders have in common."""
 
+import astropy.units as u
 import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
+import xarray as xr
 
 import hierbayes as hb
 from hierbayes.distributions import likelihoods
+from hierbayes.distributions.typical import typical
 from hierbayes.models import Counts, PowerLaw, deconvolution, gp_density
 
 A, B = np.random.default_rng(1).uniform(1, 2, (2, 48))
@@ -71,3 +74,35 @@ def test_errors_that_are_not_gaussian_are_refused(build):
         build(Counts(np.arange(48)))
     with pytest.raises(ValueError, match="row 0 has a limit"):
         build(hb.Measured(A, 0.1, upper_limit=np.arange(48) == 0))
+
+
+def at_centre(model):
+    """Return a fit of one draw, at the centre of the priors."""
+    draws = {rv.name: typical(rv) for rv in model.free_RVs}
+    posterior = {
+        name: (("chain", "draw", *model.named_vars_to_dims.get(name, ())), values[None, None])
+        for name, values in draws.items()
+    }
+    return xr.DataTree.from_dict({"posterior": xr.Dataset(posterior, {"chain": [0], "draw": [0]})})
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda: deconvolution(hb.Measured(A * u.m, 0.1)),
+        lambda: gp_density({"a": A * u.m}, basis=4),
+        lambda: hb.population({"a": hb.Measured(A * u.m)}, **POWER_LAW),
+    ],
+)
+def test_a_density_is_predicted_in_the_unit_of_its_data(build):
+    fit = at_centre(model := build())
+    plain, other = (hb.predict(model, fit, x).to_dataarray() for x in ([1.5], [150] * u.cm))
+    assert plain.item() > 0 and other.item() == pytest.approx(plain.item())
+    with pytest.raises(ValueError, match="groups: this model has none"):
+        hb.predict(model, fit, [1.5], groups="a")
+
+
+def test_a_limit_in_another_unit_is_no_new_object():
+    model = hb.regression(hb.Measured(A * u.m, 0.1), hb.Measured(B, 0.1))
+    with pytest.raises(ValueError, match="no limits"):
+        hb.predict(model, at_centre(model), hb.Measured([150] * u.cm, 10, upper_limit=[True]))

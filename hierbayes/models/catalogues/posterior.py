@@ -14,6 +14,7 @@ from hierbayes.distributions.gaussians import log_sum, total
 from hierbayes.distributions.laws import law_of
 from hierbayes.distributions.protocol import Draws, Labelled, Sketch
 from hierbayes.models.catalogues.shapes import Shape
+from hierbayes.models.densities import density_points
 from hierbayes.models.parts import Part, Scope
 
 _INJECTIONS_PER_OBJECT = 4
@@ -175,12 +176,7 @@ class PopulationPosterior(Part):
     def predict(
         self, draws: Draws, x: list[Measured], rng: np.random.Generator, groups: Any, parent: bool
     ) -> Labelled:
-        is_plain = all(len(c) == len(x[0]) and not (c.err.any() or c.is_bounded.any()) for c in x)
-        if len(x) != len(self.properties) or groups is not None or not is_plain:
-            raise ValueError(
-                f"x: expected exact columns of one length for {self.properties}, and no groups."
-            )
-        values = [column.in_unit(unit).values for column, unit in zip(x, self.units, strict=True)]
+        values = [*density_points(x, self.units, groups)]
         return {"rate_density": (("point",), self._density(draws, values))}
 
     def sketches(self, draws: Draws, rng: np.random.Generator) -> list[Sketch]:

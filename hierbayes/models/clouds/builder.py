@@ -93,6 +93,7 @@ def deconvolution(
             (scope := draft.scope).names,
             tuple(map(model.name_for, [*draft.parameters, "weights"])),
             tuple(map(model.name_for, draft.scaled)),
+            points.units,
             int(points.is_missing.sum()),
         )
         rv = law_rv(Projected.of(population, scope.get, seen), offers)

@@ -24,6 +24,7 @@ class CloudPosterior(Part):
 
     parameters: tuple[str, ...]
     scaled_priors: tuple[str, ...]
+    units: tuple[Any, ...]
     missing: int
 
     @property
@@ -62,9 +63,11 @@ class CloudPosterior(Part):
             "membership": ((self.row_dim, self.full("kind")), shares.mean(axis=0)),
         }
 
-    def predict(self, draws: Draws, x: list[Measured], *_: Any) -> Labelled:
+    def predict(
+        self, draws: Draws, x: list[Measured], rng: np.random.Generator, groups: Any, parent: bool
+    ) -> Labelled:
         population = self._law(draws.model).population
-        columns = density_points(x, len(population.mean))
+        columns = density_points(x, self.units, groups)
         return {"density": (("point",), np.exp(draws.evaluate([population.logp([*columns])])[0]))}
 
     def sketches(self, draws: Draws, rng: np.random.Generator) -> list[Sketch]:

@@ -129,6 +129,10 @@ class RegressionPosterior(Part):
                 f"x: this model has {self.recipe.layout.count} predictors, but got {len(x)}. "
                 "Pass a list with one column for each."
             )
+        if any(len(c) != len(x[0]) or c.is_bounded.any() or c.is_lopsided for c in x):
+            raise ValueError(
+                "x: new objects need columns of one length, with symmetric errors and no limits."
+            )
         x = [column.in_unit(unit) for column, unit in zip(x, self.x_units, strict=True)]
         scope = self.scope(draws.model)
         places = group_places(scope, groups, len(x[0]))

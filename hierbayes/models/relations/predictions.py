@@ -46,11 +46,6 @@ def new_objects(
 ) -> list[np.ndarray]:
     """Return the relation, true y and each true predictor, for objects measured at ``x``."""
     layout, points = recipe.layout, len(x[0])
-    for column in x:
-        if len(column) != points or column.is_bounded.any() or column.is_lopsided:
-            raise ValueError(
-                "x: new objects need columns of one length, with symmetric errors and no limits."
-            )
     replaced = {f"exact_{layout.axis(j)}": x[j].values for j in layout.exact}
     replaced |= {} if places is None else {"group_index": places}
     scope = scope.with_rows(**{name: pytensor.shared(np.array(v)) for name, v in replaced.items()})

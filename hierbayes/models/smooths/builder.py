@@ -84,6 +84,7 @@ def gp_density(
         raise ValueError(f"basis: {count}^{size} cosines are more than {_MOST_COSINES}.")
     ends = read_bounds(bounds, features, rows)
     labels = features.labels if size > 1 or features.names else [name_of(values, "x")]
+    units = tuple(getattr(values[key], "unit", None) for key in features.names or ())
     draft.coords |= {"row": len(rows), "axis": labels, "cosine": count**size}
     dims = ("row", "axis")[: 1 + (size > 1)]
     draft.hold("measured", rows.clip(*ends) if size > 1 else rows.clip(*ends)[:, 0], *dims)
@@ -121,7 +122,10 @@ def gp_density(
             count * _CELLS_EACH[size],
         )
         offers = SmoothPosterior(
-            model.prefix, scope.names, tuple(map(model.name_for, ["height", "length"]))
+            model.prefix,
+            scope.names,
+            tuple(map(model.name_for, ["height", "length"])),
+            units or (None,) * size,
         )
         model.register_rv(
             law_rv(law, offers), "points", observed=scope["measured"], dims=draft.dims(*dims)

@@ -24,6 +24,7 @@ class SmoothPosterior(Part):
     """The `Likelihood` of a Gaussian process density."""
 
     parameters: tuple[str, ...]
+    units: tuple[Any, ...]
     scaled_priors = ()
 
     def _law(self, model: pm.Model) -> Squashed:
@@ -61,8 +62,10 @@ class SmoothPosterior(Part):
         rows = self.scope(draws.model).array("measured")
         return {"density": ((self.row_dim,), self._density(draws, rows))}
 
-    def predict(self, draws: Draws, x: list[Measured], *_: Any) -> Labelled:
-        rows = density_points(x, self._law(draws.model).amplitudes.ndim).T
+    def predict(
+        self, draws: Draws, x: list[Measured], rng: np.random.Generator, groups: Any, parent: bool
+    ) -> Labelled:
+        rows = density_points(x, self.units, groups).T
         return {"density": (("point",), self._density(draws, rows))}
 
     def sketches(self, draws: Draws, rng: np.random.Generator) -> list[Sketch]:

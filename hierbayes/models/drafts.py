@@ -12,7 +12,14 @@ from pytensor.graph.basic import Variable
 from hierbayes.distributions.affine import Standardised, blend, guided_normal
 from hierbayes.distributions.protocol import likelihoods
 from hierbayes.models.parts import Scope
-from hierbayes.models.priors import POSITIVE, Parameter, add_parameter, check_prior, shape_of
+from hierbayes.models.priors import (
+    POSITIVE,
+    Parameter,
+    add_parameter,
+    as_prior,
+    check_prior,
+    shape_of,
+)
 
 WIDTH = 10.0
 SCALE_WIDTH = 5.0
@@ -24,7 +31,7 @@ class Draft:
     def __init__(self, name: str, priors: Mapping[str, Any] | None) -> None:
         self._outer = pm.Model.get_context(error_if_none=False)
         self.model = self._outer if self._outer is not None and not name else pm.Model(name)
-        self.priors = dict(priors or {})
+        self.priors = {key: as_prior(prior) for key, prior in dict(priors or {}).items()}
         self.coords: dict[str, Any] = {}
         self.data: dict[str, tuple[np.ndarray, tuple[str, ...], bool]] = {}
         self.parameters: dict[str, Parameter] = {}

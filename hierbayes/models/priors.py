@@ -11,6 +11,7 @@ from pymc.distributions.transforms import _default_transform
 from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors
 
+from hierbayes.data.columns import plain
 from hierbayes.distributions.affine import LOCATION_SCALE, Standardised
 from hierbayes.distributions.typical import is_random
 
@@ -46,6 +47,12 @@ def is_fixed(prior: Any) -> bool:
     return not isinstance(prior, Variable) and np.asarray(prior).dtype.kind in "fiub"
 
 
+def as_prior(prior: Any) -> Any:
+    """Return a learned prior as its ``.dist()``, and anything else as it is."""
+    # Asking its type leaves out PyMC's own classes, and SciPy's frozen distributions.
+    return prior.dist() if hasattr(type(prior), "dist") else prior
+
+
 def is_distribution(value: Any, model: pm.Model) -> bool:
     """Whether a value is a ``.dist()``, rather than a variable of some model."""
     return is_random(value) and value.name is None and value not in model.root.basic_RVs
@@ -76,7 +83,7 @@ def check_prior(
     """Refuse a prior that cannot stand for this parameter."""
     label, (low, high) = f"priors[{name!r}]", parameter.bounds
     if is_fixed(prior):
-        prior = np.asarray(prior, float)
+        prior = np.asarray(plain(prior, label), float)
         if not np.all(np.isfinite(prior) & (prior >= low) & (prior <= high)):
             need = f" and from {low:g} to {high:g}" if high < np.inf else " and not negative"
             need = "finite" + need * (low > -np.inf)

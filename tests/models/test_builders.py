@@ -10,7 +10,7 @@ import xarray as xr
 import hierbayes as hb
 from hierbayes.distributions import likelihoods
 from hierbayes.distributions.typical import typical
-from hierbayes.models import Counts, PowerLaw, deconvolution, gp_density
+from hierbayes.models import Counts, PowerLaw, Schechter, deconvolution, gp_density
 
 A, B = np.random.default_rng(1).uniform(1, 2, (2, 48))
 POWER_LAW = {"shape": PowerLaw("a", scale="linear"), "bounds": {"a": (0.5, 3)}}
@@ -106,3 +106,21 @@ def test_a_limit_in_another_unit_is_no_new_object():
     model = hb.regression(hb.Measured(A * u.m, 0.1), hb.Measured(B, 0.1))
     with pytest.raises(ValueError, match="no limits"):
         hb.predict(model, at_centre(model), hb.Measured([150] * u.cm, 10, upper_limit=[True]))
+
+
+@pytest.mark.parametrize("name", BUILDERS)
+def test_a_fixed_value_cannot_lose_its_unit(name):
+    with pytest.raises(ValueError, match=rf"priors\['{name}'\]: give plain numbers"):
+        BUILDERS[name](priors={name: 1 * u.km})
+
+
+def test_a_learned_prior_serves_as_it_is():
+    prior = hb.learn_prior(np.r_[A, B], density="gaussian", seed=1)
+    bare, dist = (BUILDERS["slope"](priors={"slope": p})["slope"] for p in (prior, prior.dist()))
+    assert typical(pm.logp(bare, 1.2)) == typical(pm.logp(dist, 1.2))
+
+
+def test_a_linear_knee_is_positive():
+    options = POWER_LAW | {"shape": Schechter("a", scale="linear"), "priors": {"knee": -1}}
+    with pytest.raises(ValueError, match="not negative"):
+        hb.population({"a": hb.Measured(A)}, **options)

@@ -81,7 +81,8 @@ class Schechter(_OfOneQuantity):
                 return pm.LogNormal(name, *prior)
             return pm.Normal(name, *prior, transform=Standardised())
 
-        return {"alpha": fixed_prior(pm.Normal, -1.0, 3.0), "knee": Parameter(knee)}
+        own = Parameter(knee, bounds=POSITIVE) if self.scale == "linear" else Parameter(knee)
+        return {"alpha": fixed_prior(pm.Normal, -1.0, 3.0), "knee": own}
 
     def log_density(self, scope: Scope, values: Mapping[str, Any]) -> Variable:
         ratio = self._log(values[self.on]) - self._log(scope["knee"])

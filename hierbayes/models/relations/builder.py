@@ -9,9 +9,8 @@ import pymc as pm
 
 from hierbayes.data import Counts, Measured
 from hierbayes.distributions.laws import law_rv
-from hierbayes.learned.priors import LearnedPrior
 from hierbayes.models.drafts import Draft
-from hierbayes.models.priors import is_fixed_at_zero
+from hierbayes.models.priors import as_prior, is_fixed_at_zero
 from hierbayes.models.relations import measurements, refusals
 from hierbayes.models.relations.flexible import Flexible
 from hierbayes.models.relations.groups import Groups
@@ -111,7 +110,7 @@ def regression(
     layout, on = table.layout, _selected_column(selection, table)
     groups = groups if groups is None or isinstance(groups, Groups) else Groups(groups)
     relation, scatter = as_relation(relation, layout, draft), as_scatter(scatter, layout, draft)
-    true_x = true_x.dist() if isinstance(true_x, LearnedPrior) else true_x
+    true_x = as_prior(true_x)
     population = _population(true_x, table, on, relation, scatter)
     is_own = bool(layout.modelled) and population is None
     is_by_row = is_own and refusals.check_population(true_x, table, draft.model, on is not None)

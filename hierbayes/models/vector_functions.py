@@ -14,7 +14,6 @@ from pytensor.graph.basic import Variable
 from hierbayes.data.columns import plain
 from hierbayes.distributions.typical import drawn, substituted, typical
 from hierbayes.kernels.calls import call
-from hierbayes.learned import Emulator
 from hierbayes.models.drafts import Draft
 from hierbayes.models.functions import argument_names
 from hierbayes.models.parts import Scope
@@ -105,6 +104,8 @@ class VectorFunction:
     def _called(
         self, label: str, bound: Any, centre: dict[str, Any]
     ) -> tuple[Variable, np.ndarray]:
+        from hierbayes.learned import Emulator
+
         uses, result = Emulator.uses, bound(**centre)
         if Emulator.uses > uses:
             raise ValueError(

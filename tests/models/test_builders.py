@@ -1,5 +1,8 @@
 """What all the builders have in common."""
 
+import subprocess
+import sys
+
 import astropy.units as u
 import numpy as np
 import pandas as pd
@@ -124,3 +127,8 @@ def test_a_linear_knee_is_positive():
     options = POWER_LAW | {"shape": Schechter("a", scale="linear"), "priors": {"knee": -1}}
     with pytest.raises(ValueError, match="not negative"):
         hb.population({"a": hb.Measured(A)}, **options)
+
+
+def test_the_builders_load_without_the_learned_parts():
+    code = "import sys, hierbayes.models; sys.exit('hierbayes.learned' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -1,6 +1,6 @@
 """The `deconvolution` builder."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import combinations
 from typing import Any
 
@@ -14,7 +14,6 @@ from hierbayes.distributions.affine import Standardised
 from hierbayes.distributions.laws import law_rv, mapped
 from hierbayes.distributions.projected import Projected, columns_of
 from hierbayes.distributions.true_x import Population, correlated_root
-from hierbayes.learned.deconvolution import Fixed, check_components, read_fixed
 from hierbayes.models.clouds.posterior import CloudPosterior
 from hierbayes.models.drafts import Draft, fixed_prior
 from hierbayes.models.priors import POSITIVE, Parameter
@@ -34,7 +33,7 @@ def deconvolution(
     cov: Any = None,
     projection: Any = None,
     components: int = 1,
-    fixed: Fixed = (),
+    fixed: Sequence[tuple[Any, Any]] = (),
     priors: Mapping[str, Any] | None = None,
     name: str = "",
 ) -> pm.Model:
@@ -64,6 +63,8 @@ def deconvolution(
     >>> round(float(hb.sample(model, seed=1).posterior["sds"].mean()), 1)
     1.0
     """
+    from hierbayes.learned.deconvolution import check_components, read_fixed
+
     check_components(components or 0)
     draft, points = Draft(name, priors), read_points(values, err, cov, projection)
     held, (centre, spread) = read_fixed(fixed, points.size), points.moments()

@@ -13,7 +13,6 @@ from hierbayes.distributions.affine import TurnedNormal
 from hierbayes.distributions.laws import law_rv
 from hierbayes.distributions.squashed import Base, Squashed, cosines, crossed, level
 from hierbayes.distributions.typical import typical
-from hierbayes.learned.features import read_bounds, read_finite
 from hierbayes.models.drafts import Draft, fixed_prior
 from hierbayes.models.priors import POSITIVE, Parameter
 from hierbayes.models.smooths.posterior import SmoothPosterior
@@ -73,6 +72,8 @@ def gp_density(
     >>> round(float(hb.predict(model, hb.sample(model, seed=1), [1.0])["density"].mean()), 1)
     0.5
     """
+    from hierbayes.learned.features import read_bounds, read_finite
+
     draft, (features, rows) = Draft(name, priors), read_finite(values, "values")
     if (size := features.size) not in _BASIS or not _FEWEST_ROWS <= len(rows) <= _MOST_ROWS:
         raise ValueError(

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import tracemalloc
 
 import astropy.units as u
 import numpy as np
@@ -13,7 +14,7 @@ import xarray as xr
 import hierbayes as hb
 from hierbayes.distributions import likelihoods
 from hierbayes.distributions.typical import typical
-from hierbayes.models import Counts, PowerLaw, Schechter, deconvolution, gp_density
+from hierbayes.models import Bins, Counts, Detection, PowerLaw, Schechter, deconvolution, gp_density
 
 A, B = np.random.default_rng(1).uniform(1, 2, (2, 48))
 POWER_LAW = {"shape": PowerLaw("a", scale="linear"), "bounds": {"a": (0.5, 3)}}
@@ -132,3 +133,38 @@ def test_a_linear_knee_is_positive():
 def test_the_builders_load_without_the_learned_parts():
     code = "import sys, hierbayes.models; sys.exit('hierbayes.learned' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+MANY = np.linspace(1, 2, 120_000)
+FINE = np.linspace(0.5, 3, 2001)
+
+
+def finely_tabled():
+    """Return a population whose selection has 2,001 points along its first property."""
+    names, axes = "abc", [FINE, FINE[::60], FINE[::60]]
+    return hb.population(
+        dict.fromkeys(names, hb.Measured(A)),
+        shape=[PowerLaw(name, scale="linear") for name in names],
+        bounds=dict.fromkeys(names, (0.5, 3)),
+        selection=Detection((*axes, np.ones([*map(len, axes)])), on=[*names]),
+    )
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda: hb.regression([hb.Measured(MANY)] * 50, hb.Measured(MANY, 1), corr=np.eye(51)),
+        lambda: hb.population({"a": hb.Measured(MANY)}, shape=Bins({"a": FINE})),
+        lambda: hb.population({"a": hb.Measured(MANY, 0.1)}, shape=Bins({"a": FINE})),
+        finely_tabled,
+        lambda: gp_density(MANY, basis=2000),
+    ],
+)
+def test_too_large_a_model_is_refused_before_it_is_made(build):
+    tracemalloc.start()
+    try:
+        with pytest.raises(ValueError, match="limit"):
+            build()
+        assert tracemalloc.get_traced_memory()[1] < 2e8
+    finally:
+        tracemalloc.stop()

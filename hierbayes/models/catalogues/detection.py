@@ -9,7 +9,7 @@ import numpy as np
 from hierbayes.data import Measured
 from hierbayes.data.columns import as_column, plain, refuse_rows
 from hierbayes.models.catalogues.objects import Bounds, inside
-from hierbayes.models.catalogues.points import Points, product, rule
+from hierbayes.models.catalogues.points import Points, check_size, product, rule
 from hierbayes.models.selection import Completeness, Threshold, evaluate
 from hierbayes.models.windows import fit_windows
 
@@ -106,6 +106,8 @@ class Survey:
         self.classes = np.zeros(len(next(iter(columns.values()))), np.int64)
         self.windows: dict[str, np.ndarray] = {}
         self.on: list[str] = []
+        if len(columns) not in _PIECES and not isinstance(selection, Injections):
+            raise ValueError("With more than three properties, give the selection as Injections.")
         if selection is None or isinstance(selection, Injections):
             return
         if not isinstance(selection, Threshold | Completeness | Detection):
@@ -225,8 +227,6 @@ class Survey:
             points = self.selection.points(bounds)
             self._check_reach(points.values)
             return points, np.zeros_like(points.values)
-        if len(bounds) not in _PIECES:
-            raise ValueError("With more than three properties, give the selection as Injections.")
         rules = []
         for name, (low, high) in bounds.items():
             # A range of several decades needs fine pieces at its low end too.
@@ -235,6 +235,8 @@ class Survey:
             cuts = [np.linspace(low, high, count // (1 + is_wide)), breaks[name].clip(low, high)]
             cuts += [np.geomspace(low, high, count)] if is_wide else []
             rules.append(rule(np.unique(np.concatenate(cuts))[:, None], order))
+        advice = "Give the selection as a coarser table, as a function or as Injections."
+        check_size([int(self.classes.max()) + 1, *(len(nodes) for nodes, _ in rules)], advice)
         grid, widths = product(rules), product([(weights, weights) for _, weights in rules]).values
         x = grid.values[[*bounds].index(self.on[0]) if self.on else 0]
         grid = grid.times(self._blurred(x) if self.windows else self.chance(grid.values))

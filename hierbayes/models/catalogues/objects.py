@@ -9,10 +9,10 @@ import numpy as np
 from hierbayes.data import Measured
 from hierbayes.data.columns import as_column, plain, refuse_rows
 from hierbayes.data.requirements import check_same_rows
-from hierbayes.models.catalogues.points import Points, product, rule
+from hierbayes.models.catalogues.points import Points, check_size, product, rule
 from hierbayes.models.selection import evaluate
 
-MOST_POINTS = 10**8
+_FEWER = "Use fewer samples, or leave out errors that are negligible."
 # Where an object's error distribution is cut into pieces, in sds.
 _BREAKS = np.array([-7, -4.5, -3, -1.5, 0, 1.5, 3, 4.5, 7])[:, None]
 
@@ -56,7 +56,7 @@ class Samples:
                 "Samples: each object needs as many samples of every property and of interim."
             )
         counts = np.array(sizes[0])
-        _check_size(counts.max() * len(counts))
+        check_size([counts.max(), len(counts)], _FEWER)
         # Short objects are padded with copies of their last sample, which get no weight.
         place = np.arange(counts.max())[:, None]
         index = counts.cumsum() - counts + np.minimum(place, counts - 1)
@@ -88,14 +88,6 @@ def _by_object(name: str, column: Any) -> list[np.ndarray]:
     few = np.array([len(samples) < 2 for samples in found] or [True])
     refuse_rows(name, few, "fewer than two samples", None, "Give one array for each object.")
     return found
-
-
-def _check_size(count: int) -> None:
-    if count > MOST_POINTS:
-        raise ValueError(
-            f"The objects' integrals would need {count:.2g} points, and the limit is "
-            f"{MOST_POINTS:.0g}. Use fewer samples, or leave out errors that are negligible."
-        )
 
 
 def inside(values: np.ndarray, bounds: Bounds) -> np.ndarray:
@@ -133,7 +125,11 @@ def measured_points(
             rules.append((x[None], weight[None]))
             continue
         own = x + _BREAKS * np.where(_BREAKS < 0, column.err_minus, column.err_plus)
-        cuts = np.vstack([own, breaks[name][:, None].clip(own[0], own[-1])]).clip(low, high)
+        # Each object takes only the breaks within its own reach, padded to the most that any has.
+        first, last = breaks[name].searchsorted(own[[0, -1]])
+        check_size([len(own) - 1 + (most := (last - first).max()), order, len(x)], _FEWER)
+        near = breaks[name].take(first + np.arange(most)[:, None], mode="clip")
+        cuts = np.vstack([own, near.clip(own[0], own[-1])]).clip(low, high)
         nodes, weights = rule(np.sort(cuts, axis=0), order)
         with np.errstate(all="ignore"):
             z = (nodes - x) / np.where(nodes > x, column.err_plus, column.err_minus)
@@ -142,5 +138,5 @@ def measured_points(
         weights[0, column.err == 0] = weight[column.err == 0]
         points = Points(nodes[None], weights).pruned()
         rules.append((points.values[0], points.weights))
-    _check_size(int(np.prod([len(nodes) for nodes, _ in rules], dtype=float)) * len(x))
+        check_size([len(x), *(len(nodes) for nodes, _ in rules)], _FEWER)
     return product(rules)

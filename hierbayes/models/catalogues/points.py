@@ -6,6 +6,17 @@ from functools import reduce
 
 import numpy as np
 
+MOST_POINTS = 10**8
+
+
+def check_size(shape: Sequence[int], advice: str) -> None:
+    """Refuse an array of points that is too large, before it is made."""
+    if (count := np.prod(shape, dtype=float)) > MOST_POINTS:
+        raise ValueError(
+            f"The integrals would need {count:.2g} points, and the limit is {MOST_POINTS:.0g}. "
+            f"{advice}"
+        )
+
 
 @dataclass(frozen=True)
 class Points:
@@ -35,6 +46,7 @@ class Points:
     def by_cell(self, edges: Sequence[np.ndarray]) -> "Points":
         """Merge each cell's points into one at its centre, for a shape that is constant there."""
         shape, count = [len(axis) - 1 for axis in edges], self.weights.shape[1]
+        check_size([*shape, count], "Use fewer bins.")
         cells = np.ravel_multi_index(list(map(cell_of, self.values, edges)), shape)
         places = (cells * count + np.arange(count)).ravel()
         weights = np.bincount(places, self.weights.ravel(), np.prod(shape) * count)

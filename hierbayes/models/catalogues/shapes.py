@@ -176,12 +176,8 @@ class Bins:
         precision = centred.T * counts @ centred + np.eye(len(modes) - 1)
         draft.coords["mode"] = len(modes) - 1
         draft.hold("bin_modes", modes, is_sized=True)
-        draft.hold(
-            "mode_err",
-            np.sqrt(
-                np.linalg.inv(precision).diagonal() / (1.001 - np.linalg.inv(precision).diagonal())
-            ),
-        )
+        variances = np.linalg.inv(precision).diagonal()
+        draft.hold("mode_err", np.sqrt(variances / (1.001 - variances)))
         heights = guided(
             draft, lambda: (0.0, draft["roughness"]), lambda: (0.0, draft["mode_err"]), "mode"
         )

@@ -11,7 +11,7 @@ from hierbayes.data.columns import as_column, as_floats, check_same_order, name_
 from hierbayes.data.requirements import check_same_rows
 
 MOST_PREDICTORS, MOST_NOISY = 200, 10
-MOST_LINKED_ROWS = 5_000
+MOST_LINKED_ROWS, MOST_CORRELATIONS = 5_000, 2 * 10**8
 
 
 @dataclass(frozen=True)
@@ -139,6 +139,11 @@ def checked_table(x: Any, y: Measured, corr: Any, row_cov: Any, moves_x: bool) -
 
 def _correlations(corr: Any, columns: list[Measured], errors: list[np.ndarray]) -> Any:
     label, size, rows = name_of(corr, "corr"), len(columns), len(columns[0])
+    if rows * size**2 > MOST_CORRELATIONS:
+        raise ValueError(
+            f"{label}: {rows} rows of {size} × {size} correlations are over the limit of "
+            f"{MOST_CORRELATIONS:.0e} numbers. Use fewer rows or predictors."
+        )
     advice = "For a covariance, divide by both errors."
     if np.ndim(corr) < 2 and size == 2:
         for column in columns:
@@ -197,9 +202,9 @@ def _share(row_cov: Any, errors: list[np.ndarray], may_move: bool) -> list[Any]:
         raise ValueError("row_cov: has a negative variance in some direction, so is no covariance.")
     own = variances[0] if may_move and variances[0] > 1e-9 * variances[-1] else 0.0
     kept = variances - own > 1e-9 * variances[-1]
-    loadings = np.zeros((kept.sum(), size * rows))
-    start = size * rows - len(matrix)
-    loadings[:, start + used] = (sd[used, None] * modes[:, kept] * (variances[kept] - own) ** 0.5).T
+    loadings, start = np.zeros((kept.sum(), len(matrix))), size * rows - len(matrix)
+    loadings[:, used] = (sd[used, None] * modes[:, kept] * (variances[kept] - own) ** 0.5).T
     for j, extra in enumerate(np.pad(sd * own**0.5, (start, 0)).reshape(size, rows)):
         errors[j] = np.hypot(errors[j], extra)
-    return [block if block.any() else None for block in np.split(loadings, size, axis=1)]
+    blocks = np.split(loadings, len(matrix) // rows, axis=1)
+    return [None] * (size - len(blocks)) + [block if block.any() else None for block in blocks]

@@ -26,6 +26,7 @@ _WIDEST = 6.0
 _MARGIN = 0.15
 _LEVEL, _HEIGHT, _LENGTH = -4.0, 6.0, 0.25
 _FEWEST_ROWS, _MOST_ROWS, _MOST_COSINES = 10, 10**6, 2000
+_MOST_NUMBERS = 2 * 10**8
 
 
 def gp_density(
@@ -83,6 +84,12 @@ def gp_density(
     check_count("basis", basis, 2)
     if (count := basis or _BASIS[size]) ** size > _MOST_COSINES:
         raise ValueError(f"basis: {count}^{size} cosines are more than {_MOST_COSINES}.")
+    # The density holds each row's cosines along one axis, or in three dimensions across two.
+    if (numbers := len(rows) * count ** max(size - 1, 1)) > _MOST_NUMBERS:
+        raise ValueError(
+            f"basis: {count} cosines at {len(rows)} rows need {numbers:.2g} numbers, and the limit "
+            f"is {_MOST_NUMBERS:.0e}. Lower it."
+        )
     ends = read_bounds(bounds, features, rows)
     labels = features.labels if size > 1 or features.names else [name_of(values, "x")]
     units = tuple(getattr(values[key], "unit", None) for key in features.names or ())

@@ -13,7 +13,7 @@ from pytensor.graph.traversal import ancestors
 
 from hierbayes.data.columns import plain
 from hierbayes.distributions.affine import LOCATION_SCALE, Standardised
-from hierbayes.distributions.typical import is_random
+from hierbayes.distributions.typical import is_random, typical
 
 
 class Parameter(NamedTuple):
@@ -117,11 +117,7 @@ def add_parameter(
         values = np.array(np.broadcast_to(prior, shape), float)
         return pm.Data(name, values, dims=dims, shape=shape, model=model)
     if is_distribution(prior, model):
-        if bounds[0] > -np.inf and _default_transform(prior.owner.op, prior) is None:
-            if not isinstance(prior.owner.op, pm.Flat):
-                prior = pm.Truncated.dist(prior, *(b if abs(b) < np.inf else None for b in bounds))
-            else:
-                prior = pm.HalfFlat.dist() if bounds == POSITIVE else pm.Uniform.dist(*bounds)
+        prior = _cut(prior, bounds) if bounds[0] > -np.inf else prior
         # A fresh node, so that one .dist() can serve several parameters and models.
         rv = change_dist_size(prior, shape[: len(shape) - prior.owner.op.ndim_supp])
         if isinstance(rv.owner.op, LOCATION_SCALE) and not any(
@@ -133,3 +129,17 @@ def add_parameter(
     if model.named_vars.get(model.name_for(name)) is prior:
         return prior
     return pm.Deterministic(name, pt.broadcast_to(prior, shape), dims=dims, model=model)
+
+
+def _cut(prior: Variable, bounds: tuple[float, float]) -> Variable:
+    """Keep an unbounded or a uniform prior to the values that its parameter can take."""
+    op = prior.owner.op
+    if isinstance(op, pm.Flat):
+        return pm.HalfFlat.dist() if bounds == POSITIVE else pm.Uniform.dist(*bounds)
+    if isinstance(op, pm.Uniform):
+        low, high = op.dist_params(prior.owner)
+        if (typical(low) < bounds[0]).any() or (typical(high) > bounds[1]).any():
+            return pm.Uniform.dist(pt.maximum(low, bounds[0]), pt.minimum(high, bounds[1]))
+    if _default_transform(op, prior) is None:
+        return pm.Truncated.dist(prior, *(b if abs(b) < np.inf else None for b in bounds))
+    return prior

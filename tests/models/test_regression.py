@@ -200,6 +200,13 @@ def test_a_scale_with_a_two_sided_prior_is_cut_at_zero():
     assert pm.draw(model["scatter"], 200, random_seed=1).min() >= 0
 
 
+def test_a_uniform_prior_that_is_cut_at_zero_keeps_its_whole_mass():
+    data = simulate(10)
+    model = hb.regression(data.x, data.y, priors={"scatter": pm.Uniform.dist(-3, 2)})
+    density = pm.logp(model["scatter"], [-1, 1]).exp().eval(mode="FAST_COMPILE")
+    np.testing.assert_allclose(density, [0, 0.5])
+
+
 def test_default_priors_stay_weak_when_errors_dwarf_the_spread_or_the_line_is_fixed():
     model = hb.regression(
         hb.Measured([1, 2, 3]), hb.Measured([10, 10.01, 10.02], 0.5), priors={"scatter": 0}

@@ -8,6 +8,7 @@ import pandas as pd
 
 from hierbayes.data.columns import as_floats, check_same_order, refuse_rows
 from hierbayes.data.measured import Measured
+from hierbayes.data.requirements import check_gaussian, check_same_rows
 
 MOST_AXES, MOST_POINTS = 12, 10**7
 _SURVEYED, _SLACK = 5000, 1e-5
@@ -18,7 +19,8 @@ class Points:
     """Each row is ``projection @ true + root @ Normal(0, I)``, but for the values that it lacks.
 
     Those are zero here, with no projection and an error of 1, so they tell nothing. ``root`` is
-    lower triangular, and ``projection`` is None if it is the identity for every row.
+    lower triangular, and ``projection`` is None if it is the identity for every row. ``names`` and
+    astropy ``units`` are those of the true axes, where they are known.
     """
 
     values: np.ndarray
@@ -26,6 +28,7 @@ class Points:
     projection: np.ndarray | None
     is_missing: np.ndarray
     names: tuple[str, ...] | None
+    units: tuple[Any, ...]
 
     @property
     def size(self) -> int:
@@ -81,15 +84,12 @@ def _by_row(values: Any, name: str, shape: tuple[int, ...]) -> np.ndarray:
         raise ValueError(message + f" It has {np.shape(values)}.") from None
 
 
-def _from_measured(columns: Any) -> tuple[np.ndarray, np.ndarray, list[Any]]:
-    for column in columns:
-        is_odd = (column.is_bounded & ~column.missing) | (column.err_minus != column.err_plus)
-        advice = "Only Gaussian errors can be deconvolved."
-        refuse_rows(column.name or "values", is_odd, "a limit or asymmetric errors", None, advice)
-    if len({*map(len, columns)}) > 1:
-        raise ValueError("values: its columns differ in length.")
-    values = np.transpose([np.where(c.missing, np.nan, c.values) for c in columns])
-    return values, np.transpose([c.err for c in columns]), [c.name for c in columns]
+def _from_measured(columns: Any) -> tuple[np.ndarray, np.ndarray]:
+    labels = [column.name or f"values[{j}]" for j, column in enumerate(columns)]
+    check_same_rows(labels, columns)
+    for label, column in zip(labels, columns, strict=True):
+        check_gaussian(label, column)
+    return np.transpose([c.values for c in columns]), np.transpose([c.err for c in columns])
 
 
 def read_points(values: Any, err: Any, cov: Any, projection: Any) -> Points:
@@ -97,12 +97,13 @@ def read_points(values: Any, err: Any, cov: Any, projection: Any) -> Points:
     if fields := getattr(getattr(values, "dtype", None), "names", None):
         values = pd.DataFrame({name: as_floats(values[name], name) for name in fields})
     err, cov = _aligned(err, "err", values), _aligned(cov, "cov", values)
-    names = getattr(values, "columns", ())
+    names, units = getattr(values, "columns", ()), ()
     values = [values] if isinstance(values, Measured) else values
     if isinstance(values, list | tuple) and values and all(isinstance(c, Measured) for c in values):
         if err is not None or cov is not None:
             raise ValueError("values has errors of its own, so leave out err and cov.")
-        values, err, names = _from_measured(values)
+        names, units = zip(*((column.name, column.unit) for column in values), strict=True)
+        values, err = _from_measured(values)
     if (err is None) == (cov is None):
         raise ValueError("Give the errors as one of err= and cov=. For exact values, give err=0.")
     values = as_floats(values, "values")
@@ -131,13 +132,14 @@ def read_points(values: Any, err: Any, cov: Any, projection: Any) -> Points:
         root = _roots(np.where(is_gap, np.eye(seen), _by_row(cov, "cov", (rows, seen, seen))))
     is_named = len({*names}) == size and all(isinstance(n, str) and n for n in names)
     labels = tuple(names) if is_named and projection is None else None
+    units = units if units and projection is None else (None,) * size
     if projection is not None or is_missing.any():
         given = np.eye(size) if projection is None else projection
         given = _by_row(given, "projection", (rows, seen, size))
         projection = np.where(is_missing[..., None], 0.0, given)
         is_bad = ~np.isfinite(projection).all(axis=(1, 2))
         refuse_rows("projection", is_bad, "a missing value", None, advice)
-    return Points(np.nan_to_num(values), root, projection, is_missing, labels)
+    return Points(np.nan_to_num(values), root, projection, is_missing, labels, units)
 
 
 def _roots(cov: np.ndarray) -> np.ndarray:

@@ -11,8 +11,9 @@ from pymc.distributions.transforms import _default_transform
 from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors
 
+from hierbayes.data.columns import plain
 from hierbayes.distributions.affine import LOCATION_SCALE, Standardised
-from hierbayes.distributions.typical import is_random
+from hierbayes.distributions.typical import is_random, typical
 
 
 class Parameter(NamedTuple):
@@ -46,6 +47,12 @@ def is_fixed(prior: Any) -> bool:
     return not isinstance(prior, Variable) and np.asarray(prior).dtype.kind in "fiub"
 
 
+def as_prior(prior: Any) -> Any:
+    """Return a learned prior as its ``.dist()``, and anything else as it is."""
+    # Asking its type leaves out PyMC's own classes, and SciPy's frozen distributions.
+    return prior.dist() if hasattr(type(prior), "dist") else prior
+
+
 def is_distribution(value: Any, model: pm.Model) -> bool:
     """Whether a value is a ``.dist()``, rather than a variable of some model."""
     return is_random(value) and value.name is None and value not in model.root.basic_RVs
@@ -76,7 +83,7 @@ def check_prior(
     """Refuse a prior that cannot stand for this parameter."""
     label, (low, high) = f"priors[{name!r}]", parameter.bounds
     if is_fixed(prior):
-        prior = np.asarray(prior, float)
+        prior = np.asarray(plain(prior, label), float)
         if not np.all(np.isfinite(prior) & (prior >= low) & (prior <= high)):
             need = f" and from {low:g} to {high:g}" if high < np.inf else " and not negative"
             need = "finite" + need * (low > -np.inf)
@@ -110,11 +117,7 @@ def add_parameter(
         values = np.array(np.broadcast_to(prior, shape), float)
         return pm.Data(name, values, dims=dims, shape=shape, model=model)
     if is_distribution(prior, model):
-        if bounds[0] > -np.inf and _default_transform(prior.owner.op, prior) is None:
-            if not isinstance(prior.owner.op, pm.Flat):
-                prior = pm.Truncated.dist(prior, *(b if abs(b) < np.inf else None for b in bounds))
-            else:
-                prior = pm.HalfFlat.dist() if bounds == POSITIVE else pm.Uniform.dist(*bounds)
+        prior = _cut(prior, bounds) if bounds[0] > -np.inf else prior
         # A fresh node, so that one .dist() can serve several parameters and models.
         rv = change_dist_size(prior, shape[: len(shape) - prior.owner.op.ndim_supp])
         if isinstance(rv.owner.op, LOCATION_SCALE) and not any(
@@ -126,3 +129,17 @@ def add_parameter(
     if model.named_vars.get(model.name_for(name)) is prior:
         return prior
     return pm.Deterministic(name, pt.broadcast_to(prior, shape), dims=dims, model=model)
+
+
+def _cut(prior: Variable, bounds: tuple[float, float]) -> Variable:
+    """Keep an unbounded or a uniform prior to the values that its parameter can take."""
+    op = prior.owner.op
+    if isinstance(op, pm.Flat):
+        return pm.HalfFlat.dist() if bounds == POSITIVE else pm.Uniform.dist(*bounds)
+    if isinstance(op, pm.Uniform):
+        low, high = op.dist_params(prior.owner)
+        if (typical(low) < bounds[0]).any() or (typical(high) > bounds[1]).any():
+            return pm.Uniform.dist(pt.maximum(low, bounds[0]), pt.minimum(high, bounds[1]))
+    if _default_transform(op, prior) is None:
+        return pm.Truncated.dist(prior, *(b if abs(b) < np.inf else None for b in bounds))
+    return prior

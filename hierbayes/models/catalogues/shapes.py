@@ -15,8 +15,9 @@ from hierbayes.data.columns import plain
 from hierbayes.distributions.affine import Standardised
 from hierbayes.distributions.gaussians import total
 from hierbayes.models.catalogues.points import cell_of
-from hierbayes.models.drafts import Draft, Scope, fixed_prior, guided
+from hierbayes.models.drafts import Draft, fixed_prior, guided
 from hierbayes.models.functions import Traced, argument_names, trace
+from hierbayes.models.parts import Scope
 from hierbayes.models.priors import POSITIVE, Parameter
 
 MOST_BINS = 2_500
@@ -80,7 +81,8 @@ class Schechter(_OfOneQuantity):
                 return pm.LogNormal(name, *prior)
             return pm.Normal(name, *prior, transform=Standardised())
 
-        return {"alpha": fixed_prior(pm.Normal, -1.0, 3.0), "knee": Parameter(knee)}
+        own = Parameter(knee, bounds=POSITIVE) if self.scale == "linear" else Parameter(knee)
+        return {"alpha": fixed_prior(pm.Normal, -1.0, 3.0), "knee": own}
 
     def log_density(self, scope: Scope, values: Mapping[str, Any]) -> Variable:
         ratio = self._log(values[self.on]) - self._log(scope["knee"])
@@ -174,12 +176,8 @@ class Bins:
         precision = centred.T * counts @ centred + np.eye(len(modes) - 1)
         draft.coords["mode"] = len(modes) - 1
         draft.hold("bin_modes", modes, is_sized=True)
-        draft.hold(
-            "mode_err",
-            np.sqrt(
-                np.linalg.inv(precision).diagonal() / (1.001 - np.linalg.inv(precision).diagonal())
-            ),
-        )
+        variances = np.linalg.inv(precision).diagonal()
+        draft.hold("mode_err", np.sqrt(variances / (1.001 - variances)))
         heights = guided(
             draft, lambda: (0.0, draft["roughness"]), lambda: (0.0, draft["mode_err"]), "mode"
         )

@@ -10,7 +10,7 @@ import pytensor.tensor as pt
 from hierbayes.data import Measured
 from hierbayes.distributions.gaussians import ahead, log_sum
 from hierbayes.distributions.protocol import Draws, Labelled, Sketch
-from hierbayes.models.drafts import Part, Scope
+from hierbayes.models.parts import Part, Scope
 from hierbayes.models.relations.measurements import LOWER, MISSING, UPPER
 from hierbayes.models.relations.populations import AlongTheLine
 from hierbayes.models.relations.predictions import group_places, new_objects
@@ -128,6 +128,10 @@ class RegressionPosterior(Part):
             raise ValueError(
                 f"x: this model has {self.recipe.layout.count} predictors, but got {len(x)}. "
                 "Pass a list with one column for each."
+            )
+        if any(len(c) != len(x[0]) or c.is_bounded.any() or c.is_lopsided for c in x):
+            raise ValueError(
+                "x: new objects need columns of one length, with symmetric errors and no limits."
             )
         x = [column.in_unit(unit) for column, unit in zip(x, self.x_units, strict=True)]
         scope = self.scope(draws.model)

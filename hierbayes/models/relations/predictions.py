@@ -11,7 +11,7 @@ from hierbayes.data.columns import refuse_rows
 from hierbayes.distributions.deconvolve import draw_true_values
 from hierbayes.distributions.protocol import Draws
 from hierbayes.distributions.regression import Axis, Objects, Regression
-from hierbayes.models.drafts import Scope
+from hierbayes.models.parts import Scope
 from hierbayes.models.relations import measurements
 from hierbayes.models.relations.groups import tidy_labels
 from hierbayes.models.relations.recipe import Recipe
@@ -46,11 +46,6 @@ def new_objects(
 ) -> list[np.ndarray]:
     """Return the relation, true y and each true predictor, for objects measured at ``x``."""
     layout, points = recipe.layout, len(x[0])
-    for column in x:
-        if len(column) != points or column.is_bounded.any() or column.is_lopsided:
-            raise ValueError(
-                "x: new objects need columns of one length, with symmetric errors and no limits."
-            )
     replaced = {f"exact_{layout.axis(j)}": x[j].values for j in layout.exact}
     replaced |= {} if places is None else {"group_index": places}
     scope = scope.with_rows(**{name: pytensor.shared(np.array(v)) for name, v in replaced.items()})

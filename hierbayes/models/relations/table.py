@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from hierbayes.data import Counts, Measured
-from hierbayes.data.columns import as_column, check_same_order, name_of, refuse_rows
+from hierbayes.data.columns import as_column, as_floats, check_same_order, name_of, refuse_rows
+from hierbayes.data.requirements import check_same_rows
 
 MOST_PREDICTORS, MOST_NOISY = 200, 10
-MOST_LINKED_ROWS = 5_000
+MOST_LINKED_ROWS, MOST_CORRELATIONS = 5_000, 2 * 10**8
 
 
 @dataclass(frozen=True)
@@ -114,11 +115,9 @@ def checked_table(x: Any, y: Measured, corr: Any, row_cov: Any, moves_x: bool) -
             kind = type(column).__name__
             raise TypeError(f"{names.axis(j)}: expected Measured(values, err), got {kind}.")
     labels = [column.name or names.axis(j) for j, column in enumerate(columns)]
+    check_same_rows(labels, columns)
     for label, column in zip(labels, columns, strict=True):
-        if len(column) != len(y):
-            raise ValueError(f"{label} has {len(column)} rows, but {labels[-1]} has {len(y)}.")
-        for other, second in zip(labels, columns, strict=True):
-            check_same_order(label, column.index, other, second.index)
+        check_same_order(label, column.index, "row_cov", getattr(row_cov, "index", None))
         if column.missing.all():
             raise ValueError(f"{label}: every value is missing.")
     refuse_rows(labels[-1], y.missing, "no value", None, "Only a predictor can be missing.")
@@ -140,6 +139,11 @@ def checked_table(x: Any, y: Measured, corr: Any, row_cov: Any, moves_x: bool) -
 
 def _correlations(corr: Any, columns: list[Measured], errors: list[np.ndarray]) -> Any:
     label, size, rows = name_of(corr, "corr"), len(columns), len(columns[0])
+    if rows * size**2 > MOST_CORRELATIONS:
+        raise ValueError(
+            f"{label}: {rows} rows of {size} × {size} correlations are over the limit of "
+            f"{MOST_CORRELATIONS:.0e} numbers. Use fewer rows or predictors."
+        )
     advice = "For a covariance, divide by both errors."
     if np.ndim(corr) < 2 and size == 2:
         for column in columns:
@@ -153,9 +157,7 @@ def _correlations(corr: Any, columns: list[Measured], errors: list[np.ndarray]) 
                 f"{label}: expected shape {(rows, size, size)} or {(size, size)}, with y last, but "
                 f"got {np.shape(corr)}."
             )
-        matrices = np.broadcast_to(
-            np.ma.filled(np.ma.array(corr, float), np.nan), (rows, size, size)
-        )
+        matrices = np.broadcast_to(as_floats(corr, label), (rows, size, size))
         for fault, bad in (
             ("a missing or infinite value", ~np.isfinite(matrices)),
             ("a diagonal that is not 1", np.abs(np.diagonal(matrices, 0, 1, 2) - 1) > 1e-6),
@@ -184,7 +186,7 @@ def _share(row_cov: Any, errors: list[np.ndarray], may_move: bool) -> list[Any]:
             f"row_cov: has {shape[0]} rows, and the limit is {MOST_LINKED_ROWS}. For an offset "
             "that each survey's rows share, use groups=."
         )
-    matrix = np.ma.filled(np.ma.array(row_cov, float), np.nan)
+    matrix = as_floats(row_cov, "row_cov")
     bad = ~np.isfinite(matrix).all(axis=1)
     refuse_rows("row_cov", bad, "a missing or infinite value", None, "Correct it.")
     sd = np.sqrt(np.abs(matrix.diagonal()))
@@ -200,9 +202,9 @@ def _share(row_cov: Any, errors: list[np.ndarray], may_move: bool) -> list[Any]:
         raise ValueError("row_cov: has a negative variance in some direction, so is no covariance.")
     own = variances[0] if may_move and variances[0] > 1e-9 * variances[-1] else 0.0
     kept = variances - own > 1e-9 * variances[-1]
-    loadings = np.zeros((kept.sum(), size * rows))
-    start = size * rows - len(matrix)
-    loadings[:, start + used] = (sd[used, None] * modes[:, kept] * (variances[kept] - own) ** 0.5).T
+    loadings, start = np.zeros((kept.sum(), len(matrix))), size * rows - len(matrix)
+    loadings[:, used] = (sd[used, None] * modes[:, kept] * (variances[kept] - own) ** 0.5).T
     for j, extra in enumerate(np.pad(sd * own**0.5, (start, 0)).reshape(size, rows)):
         errors[j] = np.hypot(errors[j], extra)
-    return [block if block.any() else None for block in np.split(loadings, size, axis=1)]
+    blocks = np.split(loadings, len(matrix) // rows, axis=1)
+    return [None] * (size - len(blocks)) + [block if block.any() else None for block in blocks]

@@ -13,7 +13,6 @@ from hierbayes.distributions.affine import TurnedNormal
 from hierbayes.distributions.laws import law_rv
 from hierbayes.distributions.squashed import Base, Squashed, cosines, crossed, level
 from hierbayes.distributions.typical import typical
-from hierbayes.learned.features import read_bounds, read_finite
 from hierbayes.models.drafts import Draft, fixed_prior
 from hierbayes.models.priors import POSITIVE, Parameter
 from hierbayes.models.smooths.posterior import SmoothPosterior
@@ -27,6 +26,7 @@ _WIDEST = 6.0
 _MARGIN = 0.15
 _LEVEL, _HEIGHT, _LENGTH = -4.0, 6.0, 0.25
 _FEWEST_ROWS, _MOST_ROWS, _MOST_COSINES = 10, 10**6, 2000
+_MOST_NUMBERS = 2 * 10**8
 
 
 def gp_density(
@@ -73,6 +73,8 @@ def gp_density(
     >>> round(float(hb.predict(model, hb.sample(model, seed=1), [1.0])["density"].mean()), 1)
     0.5
     """
+    from hierbayes.learned.features import read_bounds, read_finite
+
     draft, (features, rows) = Draft(name, priors), read_finite(values, "values")
     if (size := features.size) not in _BASIS or not _FEWEST_ROWS <= len(rows) <= _MOST_ROWS:
         raise ValueError(
@@ -82,8 +84,15 @@ def gp_density(
     check_count("basis", basis, 2)
     if (count := basis or _BASIS[size]) ** size > _MOST_COSINES:
         raise ValueError(f"basis: {count}^{size} cosines are more than {_MOST_COSINES}.")
+    # The density holds each row's cosines along one axis, or in three dimensions across two.
+    if (numbers := len(rows) * count ** max(size - 1, 1)) > _MOST_NUMBERS:
+        raise ValueError(
+            f"basis: {count} cosines at {len(rows)} rows need {numbers:.2g} numbers, and the limit "
+            f"is {_MOST_NUMBERS:.0e}. Lower it."
+        )
     ends = read_bounds(bounds, features, rows)
     labels = features.labels if size > 1 or features.names else [name_of(values, "x")]
+    units = tuple(getattr(values[key], "unit", None) for key in features.names or ())
     draft.coords |= {"row": len(rows), "axis": labels, "cosine": count**size}
     dims = ("row", "axis")[: 1 + (size > 1)]
     draft.hold("measured", rows.clip(*ends) if size > 1 else rows.clip(*ends)[:, 0], *dims)
@@ -121,7 +130,10 @@ def gp_density(
             count * _CELLS_EACH[size],
         )
         offers = SmoothPosterior(
-            model.prefix, scope.names, tuple(map(model.name_for, ["height", "length"]))
+            model.prefix,
+            scope.names,
+            tuple(map(model.name_for, ["height", "length"])),
+            units or (None,) * size,
         )
         model.register_rv(
             law_rv(law, offers), "points", observed=scope["measured"], dims=draft.dims(*dims)

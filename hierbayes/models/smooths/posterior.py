@@ -12,7 +12,7 @@ from hierbayes.distributions.laws import law_of
 from hierbayes.distributions.protocol import Draws, Labelled, Sketch
 from hierbayes.distributions.squashed import Squashed
 from hierbayes.models.densities import density_points, density_sketch
-from hierbayes.models.drafts import Part
+from hierbayes.models.parts import Part
 
 # How much a finer grid may change the log likelihood from draw to draw.
 _LARGEST_ERROR = 0.1
@@ -24,8 +24,8 @@ class SmoothPosterior(Part):
     """The `Likelihood` of a Gaussian process density."""
 
     parameters: tuple[str, ...]
+    units: tuple[Any, ...]
     scaled_priors = ()
-    components = ()
 
     def _law(self, model: pm.Model) -> Squashed:
         return law_of(self.scope(model)["points"])
@@ -62,8 +62,10 @@ class SmoothPosterior(Part):
         rows = self.scope(draws.model).array("measured")
         return {"density": ((self.row_dim,), self._density(draws, rows))}
 
-    def predict(self, draws: Draws, x: list[Measured], *_: Any) -> Labelled:
-        rows = density_points(x, self._law(draws.model).amplitudes.ndim).T
+    def predict(
+        self, draws: Draws, x: list[Measured], rng: np.random.Generator, groups: Any, parent: bool
+    ) -> Labelled:
+        rows = density_points(x, self.units, groups).T
         return {"density": (("point",), self._density(draws, rows))}
 
     def sketches(self, draws: Draws, rng: np.random.Generator) -> list[Sketch]:

@@ -18,12 +18,13 @@ from pytensor.graph.traversal import ancestors
 
 from hierbayes.checks.normalising import improper_priors, scaled_priors
 from hierbayes.checks.ranks import Calibration
-from hierbayes.checks.terms import data_simulator, flattened, log_likelihood
+from hierbayes.checks.terms import data_simulator, log_likelihood
 from hierbayes.data.files import PathLike
 from hierbayes.distributions import likelihoods
 from hierbayes.distributions.typical import typical
 from hierbayes.sampling import identities
 from hierbayes.sampling.batches import Batch
+from hierbayes.sampling.draws import flattened
 from hierbayes.sampling.labels import component_variables
 from hierbayes.sampling.run import chosen_method
 from hierbayes.sampling.running import Run

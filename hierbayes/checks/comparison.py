@@ -13,9 +13,10 @@ from pymc.backends.arviz import find_observations
 
 from hierbayes.checks.evidences import Evidence, evidence, refuse_meaningless
 from hierbayes.checks.same_data import data_of, difference
-from hierbayes.checks.terms import flattened, log_terms
+from hierbayes.checks.terms import log_terms
 from hierbayes.distributions.typical import typical
 from hierbayes.sampling import ConvergenceError, sample
+from hierbayes.sampling.draws import flattened
 from hierbayes.sampling.interrupts import uninterrupted
 from hierbayes.sampling.pairing import as_arrays, as_draws, thinned
 from hierbayes.sampling.seeds import chosen_seed

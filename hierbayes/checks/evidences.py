@@ -13,13 +13,13 @@ from hierbayes.checks.normalising import doubtful_prior, improper_priors, scaled
 from hierbayes.checks.same_data import Data, data_of
 from hierbayes.checks.symmetry import folded
 from hierbayes.checks.tempering import by_tempering
-from hierbayes.checks.terms import flattened
 from hierbayes.distributions.estimates import estimator_noises
 from hierbayes.distributions.protocol import fields
 from hierbayes.distributions.typical import typical
 from hierbayes.sampling.attempts import Setup
 from hierbayes.sampling.auto import Auto
 from hierbayes.sampling.convergence import ConvergenceError
+from hierbayes.sampling.draws import flattened
 from hierbayes.sampling.executors import one_blas_thread
 from hierbayes.sampling.independent import fitted_proposal
 from hierbayes.sampling.interrupts import plain_ctrl_c

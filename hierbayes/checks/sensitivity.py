@@ -8,10 +8,12 @@ import pymc as pm
 import xarray as xr
 from pytensor.graph.traversal import ancestors
 
-from hierbayes.checks.terms import flattened, log_likelihood, log_terms
+from hierbayes.checks.terms import log_likelihood, log_terms
 from hierbayes.distributions.estimates import estimator_noises
+from hierbayes.sampling.draws import flattened
+from hierbayes.sampling.elements import series
 from hierbayes.sampling.outlines import outline
-from hierbayes.sampling.pairing import as_arrays, as_draws, series, thinned
+from hierbayes.sampling.pairing import as_arrays, as_draws, thinned
 
 _THRESHOLD = 0.05
 _MOST_SERIES = 60

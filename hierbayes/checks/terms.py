@@ -15,11 +15,6 @@ from hierbayes.sampling.target import Target
 type Values = Mapping[str, np.ndarray]
 
 
-def flattened(variables: Values) -> dict[str, np.ndarray]:
-    """Merge the chain and draw axes."""
-    return {name: values.reshape(-1, *values.shape[2:]) for name, values in variables.items()}
-
-
 def log_terms(
     model: pm.Model, wanted: Sequence[Variable], draws: Values, *, summed: bool = True
 ) -> list[np.ndarray]:

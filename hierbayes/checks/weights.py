@@ -11,10 +11,9 @@ import pymc as pm
 import pytensor.tensor as pt
 import xarray as xr
 
-from hierbayes.checks.terms import flattened
 from hierbayes.distributions.typical import is_random
 from hierbayes.sampling.convergence import ConvergenceError, diagnose
-from hierbayes.sampling.draws import PosteriorDraws
+from hierbayes.sampling.draws import PosteriorDraws, flattened
 from hierbayes.sampling.evenness import LARGEST_K, efficiency, pareto_k
 from hierbayes.sampling.pairing import converged_variables
 

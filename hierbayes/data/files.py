@@ -25,6 +25,9 @@ def replacing(path: PathLike, *, overwrite: bool = True) -> Iterator[Path]:
     partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
     try:
         yield partial
+        with partial.open("r+b") as file:
+            # A full network disk may only say so now.
+            os.fsync(file.fileno())
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)

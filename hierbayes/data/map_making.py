@@ -8,6 +8,8 @@ from hierbayes.data.columns import plain
 from hierbayes.data.maps import as_beam, as_map, as_mask, nside_of
 from hierbayes.kernels.harmonics import Degrees, Synthesis, pixelisation
 
+_LARGEST_DEGREE = 2**14
+
 
 def degrade(
     pixels: Any,
@@ -99,6 +101,8 @@ def simulate_map(
     cl, rng = np.asarray(cl, float), np.random.default_rng(seed)
     if cl.ndim != 1 or not np.all((cl >= 0) & (cl < np.inf)):
         raise ValueError("cl: give one finite value that is not negative for each ℓ from 0.")
+    if len(cl) - 1 > _LARGEST_DEGREE:
+        raise ValueError(f"cl: runs to ℓ = {len(cl) - 1}, beyond the limit of {_LARGEST_DEGREE}.")
     degrees, size = Degrees(0, len(cl) - 1), 12 * nside_of(12 * nside**2, "nside") ** 2
     scale = degrees.forward(np.sqrt(cl) * as_beam(beam, "beam", degrees.lmax))
     signal = Synthesis(nside, degrees).forward(scale * rng.standard_normal(len(scale)))

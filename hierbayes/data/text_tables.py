@@ -192,7 +192,7 @@ def _read(text: str, head: list[str], layout: _Layout) -> pd.DataFrame:
 
 def _misfit(text: str, layout: _Layout) -> tuple[int, int] | None:
     """Return the first line that has too many or too few cells, and how many it has."""
-    lines = islice(_lines(text), layout.first, None)
+    lines: Iterator[str] = islice(_lines(text), layout.first, None)
     if layout.separator == " ":
         lines = (line.strip().replace("\t", " ") for line in lines)
     is_row = re.compile(rf"(?!{_NO_ROW}$)").match

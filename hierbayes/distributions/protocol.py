@@ -229,3 +229,15 @@ def fields(model: pm.Model) -> list[Field]:
     """Return the fields that are free variables of a model."""
     free = {rv.name for rv in model.free_RVs}
     return [f for part in likelihoods(model).values() for f in part.fields if f.variable in free]
+
+
+def find_part(model: pm.Model, name: str | None) -> Likelihood:
+    """Return the named part of a linked model, or its only part."""
+    parts = likelihoods(model)
+    if not parts:
+        raise ValueError("This model has no part made by a builder such as hb.regression.")
+    if name is None and len(parts) == 1:
+        return next(iter(parts.values()))
+    if name not in parts:
+        raise ValueError(f"Choose a part of the model with name=, one of {[*parts]}.")
+    return parts[name]

@@ -61,13 +61,6 @@ def read_fixed(fixed: Fixed, size: int) -> Gaussians:
     return Gaussians(np.ones(len(fixed)), means, covariances)
 
 
-def check_components(components: Any) -> None:
-    """Refuse a number of components that cannot be fitted."""
-    check_count("components", components, 1)
-    if (components or 1) > MOST_COMPONENTS:
-        raise ValueError(f"components: at most {MOST_COMPONENTS}, not {components}.")
-
-
 def _as_prior(
     mixture: Gaussians, features: Features, rng: np.random.Generator, **record: Any
 ) -> Deconvolved:
@@ -134,7 +127,7 @@ def deconvolve(
     >>> found.mixture.means.round(), found.mixture.covariances.round()
     (array([[5.]]), array([[[1.]]]))
     """
-    check_components(components)
+    check_count("components", components, 1, MOST_COMPONENTS)
     points, seed = read_points(values, err, cov, projection), chosen_seed(seed)
     rng, count = own_stream(seed, "EM"), len(points.values)
     is_scalar = (

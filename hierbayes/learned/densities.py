@@ -13,7 +13,8 @@ from hierbayes.data.columns import refuse_rows
 from hierbayes.kernels.tracing import by_columns
 from hierbayes.learned.baselines import Baseline, unit_normal
 from hierbayes.learned.families import Family, Member, log_sum
-from hierbayes.learned.features import Features, is_symbolic, refuse_missing
+from hierbayes.learned.features import Features, is_symbolic
+from hierbayes.learned.inputs import refuse_missing
 from hierbayes.learned.lattices import Lattice
 from hierbayes.learned.reach import Reach
 from hierbayes.learned.storage import Stored

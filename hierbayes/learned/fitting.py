@@ -10,7 +10,7 @@ from hierbayes.learned import lattices
 from hierbayes.learned.baselines import Baseline, fit_baseline
 from hierbayes.learned.densities import Density, Side
 from hierbayes.learned.families import Examples, Family, Gaussian
-from hierbayes.learned.features import Table, read_bounds, read_finite, read_weights
+from hierbayes.learned.inputs import Table, read_bounds, read_finite, read_weights
 from hierbayes.learned.mixtures import GaussianMixture
 from hierbayes.learned.networks import Autoregressive, Flow, MixtureNetwork
 from hierbayes.learned.reach import fit_reach

@@ -154,13 +154,8 @@ def learn_image_prior(
     >>> bool(np.std(prior.restore(rng.normal(second, 0.1), 0.1) - second) < 0.04)
     True
     """
-    for name, value, most in [
-        ("components", components, _MOST_COMPONENTS),
-        ("patch", patch, _LARGEST_PATCH),
-    ]:
-        check_count(name, value, 2)
-        if value > most:
-            raise ValueError(f"{name}: at most {most}, not {value}.")
+    check_count("components", components, 2, _MOST_COMPONENTS)
+    check_count("patch", patch, 2, _LARGEST_PATCH)
     check_count("patches", patches, 1)
     if isinstance(images, np.ndarray) and (images.ndim == 2 or images.shape[-1] <= _MOST_CHANNELS):
         images = [images] if images.ndim < 4 else images

@@ -11,8 +11,9 @@ from hierbayes.checks.ranks import Calibration
 from hierbayes.data.columns import refuse_rows
 from hierbayes.learned.densities import Density, Side
 from hierbayes.learned.families import Family
-from hierbayes.learned.features import is_symbolic, read_simulations
+from hierbayes.learned.features import is_symbolic
 from hierbayes.learned.fitting import fit_density
+from hierbayes.learned.inputs import read_simulations
 from hierbayes.learned.storage import Stored
 from hierbayes.learned.validity import Validity, fit_validity
 from hierbayes.learned.variables import Learned

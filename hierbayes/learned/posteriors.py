@@ -9,8 +9,8 @@ import numpy as np
 from hierbayes.checks.ranks import Calibration
 from hierbayes.learned.densities import Density
 from hierbayes.learned.families import Family
-from hierbayes.learned.features import read_simulations, read_weights, refuse_missing
 from hierbayes.learned.fitting import fit_density
+from hierbayes.learned.inputs import read_simulations, read_weights, refuse_missing
 from hierbayes.learned.storage import Stored
 
 

@@ -9,8 +9,9 @@ from pytensor.graph.basic import Variable
 
 from hierbayes.learned.densities import Density
 from hierbayes.learned.families import Family
-from hierbayes.learned.features import is_symbolic, read_finite, read_weights
+from hierbayes.learned.features import is_symbolic
 from hierbayes.learned.fitting import fit_density
+from hierbayes.learned.inputs import read_finite, read_weights
 from hierbayes.learned.variables import Learned
 
 

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from hierbayes.learned.densities import Side
-from hierbayes.learned.features import read_simulations, refuse_missing
 from hierbayes.learned.fitting import check_enough
+from hierbayes.learned.inputs import read_simulations, refuse_missing
 from hierbayes.learned.reach import fit_reach
 from hierbayes.learned.warps import fit_warp
 from hierbayes.sampling.seeds import check_count, chosen_seed, own_stream

@@ -11,10 +11,11 @@ import xarray as xr
 from hierbayes.data.files import PathLike
 from hierbayes.learned.densities import Density
 from hierbayes.learned.families import Family, Gaussian
-from hierbayes.learned.features import Features, read_rows, read_simulations, refuse_missing
+from hierbayes.learned.features import Features
 from hierbayes.learned.fitting import chosen_family, fit_density
+from hierbayes.learned.inputs import read_rows, read_simulations, refuse_missing
 from hierbayes.learned.regions import Region, draw_within, likely_region
-from hierbayes.learned.simulators import Prior, Simulator, check_simulations
+from hierbayes.learned.simulators import MOST_SIMULATIONS, Prior, Simulator
 from hierbayes.learned.storage import Stored, load
 from hierbayes.sampling import identities
 from hierbayes.sampling.batches import open_checkpoint
@@ -95,7 +96,7 @@ def sequential_posterior(
     """
     check_count("rounds", rounds, 1)
     check_count("draws", draws, 1)
-    check_simulations(simulations, _FEWEST * rounds)
+    check_count("simulations", simulations, _FEWEST * rounds, MOST_SIMULATIONS)
     space, family = Prior(prior), chosen_family(density)
     if space.target.discrete:
         raise ValueError(f"prior: {space.target.discrete} is discrete. Use learn_posterior.")

@@ -25,7 +25,7 @@ from hierbayes.sampling.target import Target
 type Simulator = Callable[[np.ndarray, np.random.Generator], Any]
 
 _RANGES = transforms.IntervalTransform, transforms.LogTransform, transforms.LogOddsTransform
-_MOST_SIMULATIONS = 10**8
+MOST_SIMULATIONS = 10**8
 
 
 def _as_model(prior: Any) -> pm.Model:
@@ -97,13 +97,6 @@ class Prior:
         return pd.DataFrame(np.hstack(columns, dtype=float), columns=labels)
 
 
-def check_simulations(count: int, least: int) -> None:
-    """Refuse a number of simulations that is too small or too large."""
-    check_count("simulations", count, least)
-    if count > _MOST_SIMULATIONS:
-        raise ValueError(f"simulations: at most {_MOST_SIMULATIONS:.0e}, not {count}.")
-
-
 def simulate(
     simulator: Simulator,
     prior: Any,
@@ -132,7 +125,7 @@ def simulate(
     >>> [*theta], x.shape
     (['mean', 'sd'], (100, 3))
     """
-    check_simulations(simulations, 1)
+    check_count("simulations", simulations, 1, MOST_SIMULATIONS)
     space, folder = Prior(prior), None if checkpoint is None else Path(checkpoint)
     seed = open_checkpoint(folder, identities.of_model(space.model) if folder else "", seed)
     rng = np.random.default_rng(seed)

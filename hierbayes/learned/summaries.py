@@ -11,8 +11,8 @@ from pytensor.graph.basic import Variable
 
 from hierbayes.kernels.tracing import by_columns
 from hierbayes.learned.densities import Density
-from hierbayes.learned.features import read_simulations
 from hierbayes.learned.fitting import fit_density
+from hierbayes.learned.inputs import read_simulations
 from hierbayes.learned.layers import Layer, forward, stack
 from hierbayes.learned.networks import Autoregressive
 from hierbayes.learned.storage import Stored

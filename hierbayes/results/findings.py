@@ -7,7 +7,8 @@ import xarray as xr
 
 from hierbayes.checks import predictive_check, prior_sensitivity
 from hierbayes.checks.predictive import predictive_obstacle
-from hierbayes.checks.terms import flattened, log_likelihood
+from hierbayes.checks.terms import log_likelihood
+from hierbayes.sampling.draws import flattened
 from hierbayes.sampling.outlines import outline
 from hierbayes.sampling.pairing import as_draws, thinned
 

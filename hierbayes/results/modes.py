@@ -5,7 +5,7 @@ import pandas as pd
 import xarray as xr
 from numpy.polynomial.legendre import legvander
 
-from hierbayes.sampling.pairing import series
+from hierbayes.sampling.elements import series
 
 _GRID = np.linspace(-1, 1, 1001)
 # Each form's origin, in units of the one that makes the draws symmetric; its degree; and how many

@@ -12,9 +12,10 @@ import pymc as pm
 import xarray as xr
 
 from hierbayes.checks import Calibration
-from hierbayes.distributions.protocol import AnySketch, MapSketch, Sketch, SpectrumSketch
+from hierbayes.distributions.protocol import AnySketch, MapSketch, Sketch, SpectrumSketch, find_part
 from hierbayes.results.sky_plots import draw_maps, draw_spectrum
-from hierbayes.sampling.pairing import as_draws, find_part, series, thinned
+from hierbayes.sampling.elements import series
+from hierbayes.sampling.pairing import as_draws, thinned
 
 _COLOUR = "#1f5fa8"
 _MOST_PANELS = 8

@@ -9,8 +9,8 @@ import pymc as pm
 import xarray as xr
 
 from hierbayes.data import Measured
-from hierbayes.distributions.protocol import Labelled
-from hierbayes.sampling.pairing import as_draws, check_pair, find_part, thinned
+from hierbayes.distributions.protocol import Labelled, find_part
+from hierbayes.sampling.pairing import as_draws, check_pair, thinned
 
 _MOST_NUMBERS = 5 * 10**8
 
@@ -78,7 +78,8 @@ def predict(
     ----------
     x
         Exact values, or a `Measured`. A noisy x is taken to come from the fitted population.
-        For several predictors or properties, a list with one column for each, or a dict of them.
+        For several predictors or properties, a list or dict with one column for each, or an array
+        with a row for each object.
     groups
         The new objects' group, or a label for each.
     parent
@@ -105,6 +106,7 @@ def predict(
     """
     posterior, part = thinned(model, fit, draws), find_part(model, name)
     x = _in_order(x, model, part.name)
+    x = [*x.T] if isinstance(x, np.ndarray) and x.ndim == 2 else x
     is_list = isinstance(x, list | tuple) and any(isinstance(c, Measured) or np.ndim(c) for c in x)
     columns = [
         c if isinstance(c, Measured) else Measured(c, name="x") for c in (x if is_list else [x])

@@ -11,7 +11,8 @@ def save(fit: xr.DataTree, path: PathLike, *, overwrite: bool = False) -> None:
     fit = fit.copy()
     fit.attrs = {"format_version": FORMAT_VERSION, **fit.attrs}
     with replacing(path, overwrite=overwrite) as partial:
-        fit.to_netcdf(partial, engine="h5netcdf")
+        # HDF5 crashes the process if the disk fills under it, so it writes to memory.
+        partial.write_bytes(fit.to_netcdf(engine="h5netcdf"))
 
 
 def load(path: PathLike) -> xr.DataTree:

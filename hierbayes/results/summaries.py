@@ -7,7 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from hierbayes.sampling.convergence import diagnose
-from hierbayes.sampling.pairing import series
+from hierbayes.sampling.elements import series
 
 
 def summary(fit: xr.DataTree, names: Sequence[str] | None = None) -> pd.DataFrame:

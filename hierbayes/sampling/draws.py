@@ -90,3 +90,8 @@ class PosteriorDraws:
                     result[piece] = values
                 tick(count)
         return results
+
+
+def flattened(variables: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Merge the chain and draw axes."""
+    return {name: values.reshape(-1, *values.shape[2:]) for name, values in variables.items()}

@@ -1,11 +1,13 @@
 """Text that changes when a model, a function or an array does, and is the same in every process."""
 
+import dis
 import inspect
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from hashlib import sha256
 from numbers import Number
+from types import CodeType
 from typing import Any
 
 import numpy as np
@@ -42,6 +44,9 @@ def of_function(function: Any, depth: int = 3) -> str:
             text = inspect.getsource(function)
         read = inspect.getclosurevars(function)
         held = [*read.nonlocals.values(), *read.globals.values(), *(function.__defaults__ or ())]
+        inner = sorted(_inner_names(function.__code__) - read.globals.keys())
+        held += [function.__globals__[name] for name in inner if name in function.__globals__]
+        held += (function.__kwdefaults__ or {}).values()
     elif not inspect.ismodule(function) and not inspect.isclass(function):
         held = [
             *getattr(function, "__dict__", {}).values(),
@@ -49,6 +54,17 @@ def of_function(function: Any, depth: int = 3) -> str:
         ]
     is_plain = isinstance(function, tuple | partial)
     return f"{text} {[of_function(value, depth - (not is_plain)) for value in held if depth]}"
+
+
+def _inner_names(code: CodeType) -> set[str]:
+    """Return the globals that lambdas, generators and functions within some code read."""
+    names = set()
+    for inner in filter(inspect.iscode, code.co_consts):
+        steps = dis.get_instructions(inner)
+        names |= {step.argval for step in steps if step.opname == "LOAD_GLOBAL"} | _inner_names(
+            inner
+        )
+    return names
 
 
 def of_model(model: pm.Model) -> str:

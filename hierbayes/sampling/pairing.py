@@ -1,53 +1,14 @@
-"""Read a fit's draws, and pair them with their model."""
-
-from collections.abc import Sequence
+"""Pair a fit's draws with their model."""
 
 import numpy as np
 import pymc as pm
 import xarray as xr
 from pymc.backends.arviz import find_constants, find_observations
 
-from hierbayes.distributions import Likelihood, likelihoods
 from hierbayes.sampling.convergence import judge
 from hierbayes.sampling.draws import PosteriorDraws
 from hierbayes.sampling.outlines import outline
 from hierbayes.sampling.stand_ins import StandIns
-
-_LARGEST_LISTED = 24
-
-
-def series(fit: xr.DataTree, names: Sequence[str] | None = None) -> dict[str, np.ndarray]:
-    """Return a (chain, draw) array for each element, by a label such as ``theta[north]``.
-
-    By default variables of over 24 elements are left out, unless there are no others.
-    """
-    posterior = fit["posterior"].to_dataset().transpose("chain", "draw", ...)
-    if names is None:
-        count = posterior.sizes["chain"] * posterior.sizes["draw"]
-        small = [n for n, v in posterior.data_vars.items() if v.size <= _LARGEST_LISTED * count]
-        names = [str(name) for name in small or posterior.data_vars]
-    found = {}
-    for name in [names] if isinstance(names, str) else names:
-        if name not in posterior:
-            raise ValueError(f"The fit has no variable {name!r}. It has {[*posterior.data_vars]}.")
-        variable = posterior[name]
-        values, labels = variable.values, [variable[dim].values for dim in variable.dims[2:]]
-        for index in np.ndindex(values.shape[2:]):
-            place = ", ".join(str(axis[i]) for axis, i in zip(labels, index, strict=True))
-            found[f"{name}[{place}]" if index else name] = values[:, :, *index].astype(float)
-    return found
-
-
-def find_part(model: pm.Model, name: str | None) -> Likelihood:
-    """Return the named part of a linked model, or its only part."""
-    parts = likelihoods(model)
-    if not parts:
-        raise ValueError("This model has no part made by a builder such as hb.regression.")
-    if name is None and len(parts) == 1:
-        return next(iter(parts.values()))
-    if name not in parts:
-        raise ValueError(f"Choose a part of the model with name=, one of {[*parts]}.")
-    return parts[name]
 
 
 def check_pair(model: pm.Model, fit: xr.DataTree) -> None:

@@ -21,6 +21,7 @@ from hierbayes.sampling.running import Run, gather, statistics_of
 from hierbayes.sampling.seeds import check_count, chosen_seed
 from hierbayes.sampling.trees import as_tree
 
+_MOST_DRAWS, _MOST_CHAINS = 10**7, 1000
 _METHODS: dict[str, Method] = {
     "auto": Auto(),
     "metropolis": Metropolis(),
@@ -88,9 +89,9 @@ def sample(
     """
     model = pm.modelcontext(model).root
     chosen, seed = chosen_method(method), chosen_seed(seed)
-    check_count("draws", draws, 1)
-    check_count("chains", chains, 1 if draws else 2)
-    check_count("tune", tune, 0)
+    check_count("draws", draws, 1, _MOST_DRAWS)
+    check_count("chains", chains, 1 if draws else 2, _MOST_CHAINS)
+    check_count("tune", tune, 0, _MOST_DRAWS)
     if not model.free_RVs:
         raise ValueError("The model has no free variables to sample.")
 

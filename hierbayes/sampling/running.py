@@ -105,17 +105,21 @@ class Run:
 def _lengthen(attempt: Attempt, setup: Setup, draws: int | None, executor: Executor | None) -> None:
     """Run to the given length, or for as long as more length can bring convergence."""
     length = draws or attempt.first
-    if (size := len(attempt.chains) * length * attempt.chains[0].stored.dim) > _MOST_STORED:
+    first, stored = attempt.chains[0], attempt.chains[0].stored
+    with np.errstate(all="ignore"):
+        one = stored.variables(stored.support_point[None], derived=True)
+    per_draw = sum(values.size for values in one.values())
+    each = length * (per_draw + len(STATISTICS)) + first.tune * stored.dim
+    if (size := len(attempt.chains) * each) > _MOST_STORED:
         raise ValueError(
             f"The draws would take {size * 8e-9:.0f} GB, of at most {_MOST_STORED * 8e-9:.0f}. "
-            "Ask for fewer, or for a sky leave out keep_sky."
+            "Ask for fewer, leave out large Deterministics, or for a sky leave out keep_sky."
         )
     while True:
         extend(attempt.chains, length, executor, f"Sampling ({attempt.method})")
         _assess(attempt, setup)
         verdict = attempt.verdict
-        per_draw = sum(values[:, 0].size for values in attempt.variables.values())
-        longest = min(attempt.longest, _MOST_NUMBERS // per_draw)
+        longest = min(attempt.longest, _MOST_NUMBERS // (per_draw * len(attempt.chains)))
         # Diagnostics of a short run are noisy, so the forecast must be well out of reach.
         is_hopeless = length * verdict.shortfall > 3 * longest or length >= longest
         if draws or not verdict.problems or not verdict.is_sound or is_hopeless:

@@ -13,7 +13,7 @@ from pytensor.graph.traversal import ancestors
 from hierbayes.distributions.affine import Standardised
 from hierbayes.distributions.protocol import StandIn
 from hierbayes.distributions.typical import is_truncated, typical
-from hierbayes.sampling.draws import PosteriorDraws
+from hierbayes.sampling.draws import PosteriorDraws, flattened
 from hierbayes.sampling.outlines import outline
 from hierbayes.sampling.progress import progress
 from hierbayes.sampling.surgery import with_replaced
@@ -142,7 +142,7 @@ class StandIns:
         return self.approximated()
 
     def _points(self, variables: Mapping[str, np.ndarray]) -> np.ndarray:
-        flat = {name: v.reshape(-1, *v.shape[2:]) for name, v in variables.items()}
+        flat = flattened(variables)
         chosen = self.rng.permutation(len(next(iter(flat.values()))))[:_CLOUD]
         points = self._exact.vectors({name: values[chosen] for name, values in flat.items()})
         # A rough stand-in can press draws onto a bound, which is at infinity here.

@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from subprocess import PIPE, Popen
 
 import numpy as np
 import pytensor
@@ -172,3 +173,20 @@ def test_batches_of_sums_of_exponentials_and_of_solves_match_single_points():
         np.testing.assert_allclose(
             found, [output.eval({x: p}, mode="FAST_COMPILE") for p in points]
         )
+
+
+COMPILING = """
+import numpy as np, pytensor.tensor as pt
+from hierbayes.kernels.programs import program
+x = pt.dvector()
+print(program([x], [pt.cumsum(x), x.sum()], []).bind([])(np.arange(4.0))[0])
+"""
+
+
+def test_processes_can_share_the_compile_cache(tmp_path):
+    flags = {**os.environ, "PYTENSOR_FLAGS": f"base_compiledir={tmp_path}"}
+    for together in (2, 1):
+        command = [sys.executable, "-c", COMPILING]
+        runs = [Popen(command, env=flags, stdout=PIPE, text=True) for _ in range(together)]
+        assert [run.communicate()[0] for run in runs] == ["[0. 1. 3. 6.]\n"] * together
+        assert any(tmp_path.rglob("*.nbc"))

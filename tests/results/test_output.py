@@ -1,4 +1,7 @@
 import re
+import signal
+import subprocess
+import sys
 
 import arviz as az
 import numpy as np
@@ -101,20 +104,32 @@ def test_a_saved_fit_opens_whole_here_and_in_arviz(fitted, tmp_path):
     assert az.from_netcdf(path).posterior["slope"].equals(fit.posterior["slope"])
 
 
-def test_saving_never_loses_the_earlier_file(fitted, tmp_path, monkeypatch):
-    path = tmp_path / "fit.nc"
-    path.write_text("earlier")
+SAVING = """
+import resource, signal, sys
+import hierbayes as hb
+fit = hb.load("fit.nc")
+fit.attrs["seed"] = 99
+signal.signal(signal.SIGXFSZ, getattr(signal, sys.argv[1]))
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
+try:
+    hb.save(fit, "fit.nc", overwrite=True)
+except OSError:
+    sys.exit(7)
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on the size of files")
+@pytest.mark.parametrize("is_killed", [False, True])
+def test_a_full_disk_or_a_kill_leaves_the_earlier_file_whole(fitted, tmp_path, is_killed):
+    hb.save(fitted[2], path := tmp_path / "fit.nc")
     with pytest.raises(FileExistsError):
         hb.save(fitted[2], path)
-
-    def full_disk(self, target, **options):
-        target.write_text("half")
-        raise OSError("No space left on device")
-
-    monkeypatch.setattr(xr.DataTree, "to_netcdf", full_disk)
-    with pytest.raises(OSError, match="No space"):
-        hb.save(fitted[2], path, overwrite=True)
-    assert [file.read_text() for file in tmp_path.iterdir()] == ["earlier"]
+    earlier = path.read_bytes()
+    run = [sys.executable, "-B", "-c", SAVING, "SIG_DFL" if is_killed else "SIG_IGN"]
+    ended = subprocess.run(run, cwd=tmp_path, capture_output=True)
+    assert ended.returncode == (-signal.SIGXFSZ if is_killed else 7) and not ended.stderr
+    assert path.read_bytes() == earlier and (is_killed or [*tmp_path.iterdir()] == [path])
 
 
 def test_a_newer_format_is_refused(fitted, tmp_path):

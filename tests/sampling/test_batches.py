@@ -5,6 +5,7 @@ import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from types import FunctionType
 
 import numpy as np
 import pymc as pm
@@ -136,6 +137,13 @@ def test_saved_fits_and_ranks_come_back_whole_and_only_for_their_own_job(tmp_pat
             sample_many(BUILD, **other, checkpoint=fits)
 
 
+FACTOR = 1
+
+
+def nested(row, rng):
+    return (lambda value: value * FACTOR)(row)
+
+
 def scaled(row, rng, factor):
     return row * factor
 
@@ -145,6 +153,8 @@ def scaled(row, rng, factor):
     [
         lambda k: (partial(scaled, factor=k), [1.0]),
         lambda k: (lambda row, rng: row * k, [1.0]),
+        lambda k: (lambda row, rng, *, factor=k: row * factor, [1.0]),
+        lambda k: (FunctionType(nested.__code__, {"FACTOR": k}), [1.0]),
         lambda k: (SIMULATOR, [2459000 + k / 100]),
     ],
 )

@@ -246,3 +246,18 @@ def test_ctrl_c_inside_a_compiled_function(method, monkeypatch):
     finally:
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
         signal.signal(signal.SIGVTALRM, earlier)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"draws": 10**9}, "at most 10,000,000"),
+        ({"chains": 10**6}, "at most 1,000"),
+        ({"draws": 10**4}, "would take 32 GB"),
+    ],
+)
+def test_too_many_draws_are_refused_before_they_are_made(options, message):
+    with pm.Model():
+        pm.Deterministic("wide", pm.Normal("x") * np.ones(10**5))
+        with pytest.raises(ValueError, match=message):
+            hb.sample(method="nuts", **options)

@@ -17,6 +17,7 @@ from hierbayes.distributions.true_x import Population, correlated_root
 from hierbayes.models.clouds.posterior import CloudPosterior
 from hierbayes.models.drafts import Draft, fixed_prior
 from hierbayes.models.priors import POSITIVE, Parameter
+from hierbayes.sampling.seeds import check_count
 
 _DERIVED = {
     "weights": ("kind",),
@@ -63,9 +64,9 @@ def deconvolution(
     >>> round(float(hb.sample(model, seed=1).posterior["sds"].mean()), 1)
     1.0
     """
-    from hierbayes.learned.deconvolution import check_components, read_fixed
+    from hierbayes.learned.deconvolution import MOST_COMPONENTS, read_fixed
 
-    check_components(components or 0)
+    check_count("components", components or 0, 1, MOST_COMPONENTS)
     draft, points = Draft(name, priors), read_points(values, err, cov, projection)
     held, (centre, spread) = read_fixed(fixed, points.size), points.moments()
     axes, seen = [*(points.names or range(points.size))], points.values.shape[1]

@@ -73,7 +73,7 @@ def gp_density(
     >>> round(float(hb.predict(model, hb.sample(model, seed=1), [1.0])["density"].mean()), 1)
     0.5
     """
-    from hierbayes.learned.features import read_bounds, read_finite
+    from hierbayes.learned.inputs import read_bounds, read_finite
 
     draft, (features, rows) = Draft(name, priors), read_finite(values, "values")
     if (size := features.size) not in _BASIS or not _FEWEST_ROWS <= len(rows) <= _MOST_ROWS:

@@ -37,7 +37,10 @@ def typical(value: Any) -> np.ndarray:
 
 def _centre(rv: Variable) -> Variable:
     if not is_truncated(rv):
-        return support_point(rv)
+        # It may take its shape from the variable itself, which would then never be replaced.
+        if rv in ancestors([point := support_point(rv)]):
+            return substituted(point, {rv: pt.zeros(rv.shape.eval(mode="FAST_COMPILE"))})
+        return point
     return pt.as_tensor(np.median(drawn(rv, 51, np.random.default_rng(0)), axis=0))
 
 

@@ -1,13 +1,14 @@
 """One builder's part of a model, whose variables are found by their short names."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pymc as pm
 
-from hierbayes.distributions.protocol import Field
+from hierbayes.data import Measured
+from hierbayes.distributions.protocol import AnySketch, Draws, Field, Labelled
 
 
 def _prefixed(prefix: str, name: str) -> str:
@@ -97,6 +98,22 @@ class Part:
     @property
     def latent_draws(self) -> int | None:
         return None
+
+    def notes(self, model: pm.Model) -> list[str]:
+        return []
+
+    def faults(self, draws: Draws) -> list[str]:
+        return []
+
+    def sketches(self, draws: Draws, rng: np.random.Generator) -> Sequence[AnySketch]:
+        return []
+
+    def predict(
+        self, draws: Draws, x: list[Measured], rng: np.random.Generator, groups: Any, parent: bool
+    ) -> Labelled:
+        raise ValueError(
+            "This model has no new objects to predict. hb.latents gives its true values."
+        )
 
     def latent_size(self, model: pm.Model) -> int:
         return int(model.dim_lengths[self.row_dim].eval(mode="FAST_COMPILE"))

@@ -70,6 +70,7 @@ def report(model: pm.Model, fit: xr.DataTree, path: PathLike) -> Path:
                 " ".join(dict.fromkeys(s.caption for s in p)),
             )
             for name, p in panels.items()
+            if p
         },
         corner=_picture(partial(plot_corner, fit)),
         traces=_picture(partial(plot_traces, fit)),

@@ -76,3 +76,14 @@ def test_as_true_x_it_matches_the_real_population(gamma, selection):
     )
     assert abs(learned["mean"] - real["mean"]) < 0.2 * real["sd"]
     assert learned["sd"] == pytest.approx(real["sd"], rel=0.12)
+
+
+def test_its_elements_can_make_a_data_vectors_mean():
+    prior = hb.learn_prior(
+        np.random.default_rng(0).normal(size=(5000, 2)), density="gaussian", seed=1
+    )
+    with pm.Model() as model:
+        a, b = prior("pair")
+        hb.gaussian([2.0, 0.0], mean=a * np.array([1, 0]) + b * np.array([0, 1]), err=1)
+    found = hb.summary(hb.sample(model, seed=1))
+    assert found["mean"].tolist() == pytest.approx([1, 0], abs=0.08)

@@ -144,7 +144,7 @@ def test_sky_draws_are_stored_only_on_request(free):
         kept = hb.sample(hb.sky(**SMALL, keep_sky=True), draws=20, seed=1)
     assert kept.posterior["alm"].shape == (4, 20, 45)
     with pytest.raises(ValueError, match="leave out keep_sky"):
-        hb.sample(hb.sky(**SMALL, keep_sky=True), draws=10**8)
+        hb.sample(hb.sky(**SMALL, keep_sky=True), draws=10**7, chains=8)
 
 
 def test_latents_match_the_dense_sky(free):

@@ -38,7 +38,7 @@ def fit_options(case, d):
         "threshold": {"selection": hb.Threshold(lower=CUT), "true_x": "gaussian"},
         "default_threshold": {"selection": hb.Threshold(lower=CUT)},
         "mixture": {"true_x": hb.models.Mixture(3)},
-        "outliers": {"scatter": "outliers"},
+        "outliers": {"scatter": hb.models.Outliers()},
         "groups": {"groups": d.group},
     }
     x = hb.Measured(d.x, d.x_err) if d.x.ndim == 1 else list(map(hb.Measured, d.x, d.x_err))

@@ -2,7 +2,6 @@
 
 import csv
 import gzip
-import re
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
@@ -92,13 +91,13 @@ def _no_sheet(sheet: Sheet) -> None:
 def _text(path: Path, sheet: Sheet) -> Read:
     _no_sheet(sheet)
     opener: Callable[..., Any] = gzip.open if path.suffix.lower() == ".gz" else open
-    with opener(path, "rt", encoding="utf-8-sig") as file:
+    with opener(path, "rb") as file:
         text = file.read(MOST_BYTES + 1 if opener is gzip.open else -1)
     _check_bytes(len(text), path)
-    if text.startswith("# %ECSV"):
-        return _by_astropy("ECSV", text.splitlines(), format="ascii.ecsv")
-    if re.search(r"(?im)^ *Byte-by-byte Description of", text[:100_000]):
-        return _by_astropy("CDS or MRT", text.splitlines(), format="ascii.cds")
+    if b"%ECSV" in text[:20] or b"byte-by-byte description of" in text[:100_000].lower():
+        kind = "ecsv" if b"%ECSV" in text[:20] else "cds"
+        lines = text.decode("utf-8-sig").splitlines()
+        return _by_astropy(kind.upper(), lines, format=f"ascii.{kind}")
     try:
         return parse(text)
     except (NoTable, csv.Error):
@@ -110,7 +109,7 @@ def _text(path: Path, sheet: Sheet) -> Read:
 
 
 def _by_astropy(kind: str, source: Any, **options: Any) -> Read:
-    read = optional("astropy.table", f"A {kind} table").Table.read(source, **options)
+    read = optional("astropy.table", f"Reading {kind}").Table.read(source, **options)
     check_rows("the table", len(read))
     read = read[[name for name in read.colnames if read[name].ndim == 1]]
     read.convert_bytestring_to_unicode()
@@ -147,7 +146,7 @@ def _spreadsheet(path: Path, sheet: Sheet) -> Read:
             cells = pd.read_excel(book, name, header=None, dtype=str, keep_default_na=False)
             text = cells.replace(r"\s", " ", regex=True).to_csv(sep="\t", header=False, index=False)
             with suppress(NoTable):
-                tables[name] = parse(text.replace("\r", ""))
+                tables[name] = parse(text.encode())
     if not tables:
         raise NoTable("found no sheet with a row of column names above rows of numbers.")
     return tables[_chosen(list(tables), None)]

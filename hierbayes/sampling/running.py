@@ -27,6 +27,7 @@ _CHECKED_DRAWS = 100
 _MOST_NUMBERS = 2**28
 _MOST_STORED = 2 * 10**9
 _SCOUTING_DRAWS = 400
+_LONG_TRAJECTORY = 250
 
 
 @dataclass
@@ -121,7 +122,9 @@ def _lengthen(attempt: Attempt, setup: Setup, draws: int | None, executor: Execu
         verdict = attempt.verdict
         longest = min(attempt.longest, _MOST_NUMBERS // (per_draw * len(attempt.chains)))
         # Diagnostics of a short run are noisy, so the forecast must be well out of reach.
-        is_hopeless = length * verdict.shortfall > 3 * longest or length >= longest
+        # Very long trajectories make that doubt too dear.
+        doubt = 1 if first.statistics["n_steps"].mean() > _LONG_TRAJECTORY else 3
+        is_hopeless = length * verdict.shortfall > doubt * longest or length >= longest
         if draws or not verdict.problems or not verdict.is_sound or is_hopeless:
             return
         growth = np.clip(1.3 * verdict.shortfall, 1.5, 8)

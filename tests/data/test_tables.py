@@ -63,6 +63,7 @@ def test_files_as_people_save_them(tmp_path, text):
         ("x,x\n1,2\n", "more than one column 'x'"),
         ("x\ty\n1,234\t1\n2,500\t2\n", "decimals or thousands"),
         ("name,x\na,1\nb,2\nTotal,3\n", "looks like a summary"),
+        ("x;y;z\n1,5;2,5;1.200\n2,5;0,1;3\n", "the point in 1.200 could mark"),
         ("x;y\n1,5;1\n2.500;2\n", "the point in 2.500 could mark"),
     ],
 )
@@ -83,6 +84,10 @@ def test_missing_cells_keep_their_rows(tmp_path):
 def test_an_empty_cell_in_aligned_text_stays_in_its_column(tmp_path):
     table = read(tmp_path, "#  x    y    z\n 1.0  2.0  3.0\n 4.0       6.0\n 7.0  8.0  9.0\n")
     assert table["z"].tolist() == [3, 6, 9] and np.isnan(table["y"][1])
+
+
+def test_sexagesimal_angles_stay_text(tmp_path):
+    assert read(tmp_path, "ra,x\n12:34,1\n01:02,2\n")["ra"].tolist() == ["12:34", "01:02"]
 
 
 def test_limits_stay_limits(tmp_path):

@@ -10,7 +10,6 @@ from pymc.backends.arviz import find_observations
 from pytensor.graph.traversal import ancestors
 
 from hierbayes.checks.terms import data_simulator
-from hierbayes.distributions import likelihoods
 from hierbayes.distributions.protocol import fields
 from hierbayes.distributions.typical import is_random
 from hierbayes.sampling.pairing import as_draws, thinned
@@ -20,25 +19,35 @@ _MOST_COLUMNS = 6
 _FEATURES: dict[str, Any] = {"mean": np.mean, "spread": np.std, "lowest": np.min, "highest": np.max}
 
 
+def unchecked(model: pm.Model) -> dict[str, str]:
+    """Return why an observed variable cannot be checked against its simulations, by its name."""
+    observed, skies = find_observations(model), {field.variable for field in fields(model)}
+    found = {}
+    for rv in model.observed_RVs:
+        if model.potentials:
+            found[rv.name] = f"simulations would ignore the Potential {model.potentials[0].name}"
+        elif any(variable.name in skies for variable in ancestors([rv])):
+            found[rv.name] = "sample has tested the sky's residuals instead"
+        elif np.size(observed[rv.name]) * _FEWEST > _MOST_NUMBERS:
+            found[rv.name] = f"there are over {_MOST_NUMBERS // _FEWEST:,} values"
+        elif getattr(getattr(rv.owner.op, "offers", None), "has_limits", False):
+            found[rv.name] = "limits and missing values do not say how to censor new data"
+    return found
+
+
 def predictive_obstacle(model: pm.Model) -> str:
-    """Return why the model cannot be checked against its own simulations, or an empty string."""
-    if not model.observed_RVs:
-        return "the model has no observed variable to simulate"
-    if model.potentials:
-        return f"simulations would ignore the Potential {model.potentials[0].name}"
-    if fields(model):
-        return "sample has tested the sky's residuals instead"
-    if sum(map(np.size, find_observations(model).values())) * _FEWEST > _MOST_NUMBERS:
-        return f"there are over {_MOST_NUMBERS // _FEWEST:,} values"
-    limited = any(part.has_limits for part in likelihoods(model).values())
-    return "limits and missing values do not say how to censor new data" * limited
+    """Return why nothing in the model can be checked, or an empty string."""
+    if len(reasons := unchecked(model)) < len(model.observed_RVs):
+        return ""
+    return next(iter(reasons.values()), "the model has no observed variable to simulate")
 
 
 def predictive_check(model: pm.Model, fit: xr.DataTree, *, seed: int | None = None) -> pd.DataFrame:
     """Tabulate features of the data, with the share ``p`` of simulations that exceed each.
 
     The features are each column's mean, spread, lowest and highest value, and the misfit (minus the
-    log likelihood) of all rows and of the worst. A ``p`` near 0 or 1 shows a fault.
+    log likelihood) of all rows and of the worst. A ``p`` near 0 or 1 shows a fault. Parts with
+    limits, and skies, are left out.
 
     Examples
     --------
@@ -50,14 +59,17 @@ def predictive_check(model: pm.Model, fit: xr.DataTree, *, seed: int | None = No
     """
     if obstacle := predictive_obstacle(model):
         raise ValueError(f"There is no predictive check, because {obstacle}.")
-    observed, rng = find_observations(model), np.random.default_rng(seed)
+    left_out, rng = unchecked(model), np.random.default_rng(seed)
+    observed = {n: values for n, values in find_observations(model).items() if n not in left_out}
     count = min(_REPLICAS, _MOST_NUMBERS // sum(map(np.size, observed.values())))
     draws = as_draws(model, thinned(model, fit, -(-count // fit["posterior"].sizes["chain"])))
-    simulate, free = data_simulator(draws.model), [rv.name for rv in model.free_RVs]
+    wanted = [rv for rv in draws.model.observed_RVs if rv.name in observed]
+    simulate = data_simulator(draws.model, wanted)
+    free = [rv.name for rv in draws.model.free_RVs if rv in {*ancestors(wanted)}]
     replicas = [simulate({name: draws[name][i] for name in free}, rng) for i in range(draws.size)]
 
     features: dict[str, tuple[Any, np.ndarray]] = {}
-    for rv in (rv for rv in draws.model.observed_RVs if np.size(observed[rv.name])):
+    for rv in (rv for rv in wanted if np.size(observed[rv.name])):
         new, blank = np.array([replica[rv.name] for replica in replicas]), rv.type()
         real = np.broadcast_to(np.asarray(observed[rv.name], rv.dtype), new.shape)
         labels = [*(model.coords.get((model.named_vars_to_dims.get(rv.name) or [0])[-1]) or ())]

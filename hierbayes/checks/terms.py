@@ -7,6 +7,7 @@ import pymc as pm
 from pymc.logprob.utils import replace_rvs_by_values
 from pymc.pytensorf import find_rng_nodes
 from pytensor.graph.basic import Variable
+from pytensor.graph.traversal import ancestors
 
 from hierbayes.kernels.programs import Program, interpret, program
 from hierbayes.sampling.structure import as_tensor
@@ -43,16 +44,20 @@ def log_likelihood(model: pm.Model, draws: Values) -> np.ndarray:
 
 
 def data_simulator(
-    model: pm.Model,
+    model: pm.Model, wanted: Sequence[Variable] = ()
 ) -> Callable[[Values, np.random.Generator], dict[str, np.ndarray]]:
-    """Return a function from the free variables' values to a draw of each observed variable."""
-    blanks = {rv: rv.type() for rv in model.free_RVs}
-    outputs = list(map(as_tensor, replace_rvs_by_values(model.observed_RVs, rvs_to_values=blanks)))
+    """Return a function from the free variables' values to a draw of each observed variable.
+
+    Only the ``wanted`` ones are drawn, if any are given.
+    """
+    wanted = wanted or model.observed_RVs
+    blanks = {rv: rv.type() for rv in model.free_RVs if rv in {*ancestors(wanted)}}
+    outputs = list(map(as_tensor, replace_rvs_by_values(wanted, rvs_to_values=blanks)))
     generators = find_rng_nodes(outputs)
     draw = interpret([*blanks.values(), *generators], outputs, []).bind([])
 
     def simulate(values: Values, rng: np.random.Generator) -> dict[str, np.ndarray]:
         drawn = draw(*(np.asarray(values[rv.name]) for rv in blanks), *[rng] * len(generators))
-        return {rv.name: data for rv, data in zip(model.observed_RVs, drawn, strict=True)}
+        return {rv.name: data for rv, data in zip(wanted, drawn, strict=True)}
 
     return simulate

@@ -101,6 +101,11 @@ def as_column(
     ``unit``, a column that has a unit of its own is converted. Where ``may_lack`` is true, NaN and
     masked values are kept as NaN.
     """
+    if hasattr(type(column), "eval") and not isinstance(column, pd.Series | pd.DataFrame):
+        raise ValueError(
+            f"{name}: must be numbers, not a variable of the model. To fit an offset in the data, "
+            "put it in the parameters that it shifts, through priors=."
+        )
     try:
         array = np.asarray(column)
     except (TypeError, ValueError) as error:

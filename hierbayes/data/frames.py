@@ -29,6 +29,12 @@ class Table(pd.DataFrame):
             key = [self.column_called(name) for name in key]
         return super().__getitem__(key)
 
+    def dropna(self, *, subset: Any = None, **options: Any) -> Any:
+        """Drop rows as pandas does, finding the columns of ``subset`` in any letter case."""
+        if subset is not None and not options.get("axis"):
+            subset = list(self[[subset] if isinstance(subset, str) else list(subset)])
+        return super().dropna(subset=subset, **options)
+
     def column_called(self, name: str) -> str:
         """Return a column's exact name."""
         if name in self.columns:

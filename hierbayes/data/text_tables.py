@@ -52,7 +52,10 @@ def parse(text: bytes) -> tuple[pd.DataFrame, dict[str, str]]:
     layout = find_layout(head := head_of(text))
     try:
         if layout is None:
-            raise NoTable("found no row of column names above rows of two or more values.")
+            raise NoTable(
+                "found no row of column names above rows of two or more values. Add one, or read "
+                "a bare matrix with numpy.loadtxt."
+            )
         table = _separated(text, head, layout)
     except (NoTable, _Ragged):
         if (layout and layout.separator != " ") or (aligned := _aligned(text, head)) is None:

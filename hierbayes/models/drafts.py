@@ -30,7 +30,7 @@ class Draft:
 
     def __init__(self, name: str, priors: Mapping[str, Any] | None) -> None:
         self._outer = pm.Model.get_context(error_if_none=False)
-        self.model = self._outer if self._outer is not None and not name else pm.Model(name)
+        self.model = self._outer if self._outer is not None and not name else pm.Model(name or "")
         self.priors = {key: as_prior(prior) for key, prior in dict(priors or {}).items()}
         self.coords: dict[str, Any] = {}
         self.data: dict[str, tuple[np.ndarray, tuple[str, ...], bool]] = {}

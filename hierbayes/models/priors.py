@@ -70,11 +70,17 @@ def check_belongs(label: str, value: Variable, model: pm.Model) -> None:
     may_have_parts = is_distribution(value, model)
     for variable in ancestors([value], blockers=known):
         is_part = may_have_parts and variable.name is None
-        if is_random(variable) and variable not in known and not is_part:
+        if not is_random(variable) or variable in known or is_part:
+            continue
+        if variable.name is None:
             raise ValueError(
-                f"{label}: depends on {variable}, which is not a variable of this model. Give a "
-                "plain .dist(), or call the builder inside the `with pm.Model():` that holds it."
+                f"{label}: is arithmetic on a .dist(), and not a distribution. Return it from the "
+                "function of a pm.CustomDist.dist(..., dist=function), or name it in the model."
             )
+        raise ValueError(
+            f"{label}: depends on {variable}, which is not a variable of this model. Give a "
+            "plain .dist(), or call the builder inside the `with pm.Model():` that holds it."
+        )
 
 
 def check_prior(

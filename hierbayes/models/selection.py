@@ -60,7 +60,7 @@ class Threshold:
         outside |= (column.upper_limit & (x <= lower)) | (column.lower_limit & (x >= upper))
         advice = "Remove such rows, or correct the threshold or its on=."
         outside &= (column.err == 0) | (not is_true)
-        refuse_rows(label, outside, "a value outside the Threshold", x, advice)
+        refuse_rows(label, outside, "a value that the Threshold excludes", x, advice)
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ import pymc as pm
 import xarray as xr
 
 from hierbayes.checks import predictive_check, prior_sensitivity
-from hierbayes.checks.predictive import predictive_obstacle
+from hierbayes.checks.predictive import predictive_obstacle, unchecked
 from hierbayes.checks.terms import log_likelihood
 from hierbayes.sampling.draws import flattened
 from hierbayes.sampling.outlines import outline
@@ -62,8 +62,7 @@ def _predictive(model: pm.Model, fit: xr.DataTree) -> list[str]:
         f"in nearly all data simulated from the fit, where it is about {row['simulated']:.4g}."
         for name, row in table[(table["p"] - 0.5).abs() > 0.5 - _RARE].iterrows()
     ]
-    if found:
-        return [*found, "The model may lack something, such as outliers, a curve or more scatter."]
-    return [
-        "The data look like those simulated from the fit, in mean, spread, extremes and misfit."
-    ]
+    fine = "The data look like those simulated from the fit, in mean, spread, extremes and misfit."
+    doubt = "The model may lack something, such as outliers, a curve or more scatter."
+    left_out = [f"That leaves out {name}, because {why}." for name, why in unchecked(model).items()]
+    return [*found, doubt if found else fine, *left_out]

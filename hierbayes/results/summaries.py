@@ -38,7 +38,7 @@ def rounded(table: pd.DataFrame) -> pd.DataFrame:
         median, low, high = row["median"], row["p16"], row["p84"]
         error = min([e for e in (median - low, high - median, row["sd"]) if e > 0], default=1.0)
         error_power = int(np.floor(np.log10(error)))
-        power = 0 if -6 < error_power < 4 else error_power + 1
+        power = 0 if -6 < error_power < 4 else int(np.log10(max(abs(median), error)) // 1)
         places = max(power - error_power + 1, 0)
         suffix = f"e{power:+d}" if power else ""
         values = median, low, high, high - median, median - low

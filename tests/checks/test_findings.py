@@ -66,3 +66,13 @@ def test_a_predictive_p_value_matches_its_closed_form():
         pm.Normal("y", pm.Flat("mean"), 1, observed=y)
     p = predictive_check(model, hb.sample(model, seed=1), seed=1).loc["spread of y", "p"]
     assert p == pytest.approx(chi2(3).sf(4 * y.var()), abs=0.055)
+
+
+def test_one_parts_limits_do_not_stop_the_check_of_another():
+    values = np.random.default_rng(0).normal(0, 3, 30)
+    with pm.Model() as model:
+        y = hb.Measured(values, 1, upper_limit=values < -2)
+        hb.regression(hb.Measured(np.arange(30)), y, name="limits")
+        pm.Normal("narrow", pm.Normal("mean"), 1, observed=values)
+    table = hb.checks.predictive_check(model, hb.sample(model, seed=1), seed=1)
+    assert table.loc["spread of narrow", "p"] == 0 and not table.index.str.contains("limits").any()

@@ -168,3 +168,10 @@ def test_too_large_a_model_is_refused_before_it_is_made(build):
         assert tracemalloc.get_traced_memory()[1] < 2e8
     finally:
         tracemalloc.stop()
+
+
+def test_a_named_part_takes_true_x_from_the_outer_model():
+    x, y = hb.Measured(A, 0.3), hb.Measured(B, 0.3)
+    with pm.Model() as model:
+        hb.regression(x, y, true_x=pm.Normal("true", shape=len(A)), name="part")
+    assert np.isfinite(model.compile_logp(mode="FAST_COMPILE")(model.initial_point(0)))

@@ -187,7 +187,7 @@ M = {"m": hb.Measured([1.0, 2.0, 3.0])}
         ({"selection": Injections({"m": np.linspace(-1, 0, 99)}, density=1, total=99)}, "beyond"),
         ({"selection": hb.Completeness(([0, 1] * u.g, [0, 1]), on="m")}, "plain numbers"),
         ({"exposure": 0}, "exposure"),
-        ({"selection": hb.Threshold(lower=1.5, on="m")}, "row 0 has a value outside"),
+        ({"selection": hb.Threshold(lower=1.5, on="m")}, "row 0 has a value that"),
         ({"selection": hb.Threshold(lower=0)}, "on= must be"),
         ({"selection": Detection(lambda m: m > 1.5, on="m")}, "row 0 has no chance"),
         ({"selection": hb.Completeness(lambda m: 50 + 0 * m, on="m")}, "percentage"),
@@ -198,3 +198,23 @@ def test_bad_input_is_refused_and_leaves_the_model_whole(options, message):
     with pm.Model() as model, pytest.raises(ValueError, match=message):
         hb.population(M, **COMMON | options)
     assert not model.named_vars
+
+
+def test_bounds_that_cut_into_the_catalogue_are_refused():
+    rng = np.random.default_rng(0)
+    mass = rng.normal(rng.exponential(0.5, 3000), 0.1)
+
+    def build(low):
+        return hb.population(
+            {"m": hb.Measured(mass[mass > 1], 0.1)},
+            shape=hb.models.PowerLaw("m", scale="ln"),
+            bounds={"m": (low, 8)},
+            selection=hb.Threshold(lower=1, on="m"),
+        )
+
+    with pytest.raises(ValueError, match="within 2 errors of the Threshold"):
+        build(1.0)
+    with pytest.raises(hb.ConvergenceError, match="beyond its bounds"):
+        hb.sample(build(1.3), seed=1)
+    found = hb.summary(hb.sample(build(0.5), seed=1)).loc["m_index"]
+    assert abs(found["mean"] + 3) < 3 * found["sd"]

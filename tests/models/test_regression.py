@@ -286,7 +286,7 @@ X, Y = hb.Measured([1, 2, 4], 0.1), hb.Measured([2, 3, 7], 0.1)
         (X, hb.Measured(Y.values, upper_limit=True), {}, "inverted"),
         (X, Y, {"groups": ["a", None, "a"]}, "row 1 has no label"),
         (X, Y, {"groups": [1, 2, 3]}, "3 different labels"),
-        (X, Y, {"selection": hb.Threshold(lower=2.5)}, "row 0 has a value outside"),
+        (X, Y, {"selection": hb.Threshold(lower=2.5)}, "row 0 has a value that"),
         (X, Y, {"selection": hb.Threshold(lower=0, on="z")}, "on= must be"),
         (X, Y, {"selection": hb.Completeness(np.log)}, "Completeness"),
         (X, Y, {"relation": lambda x, a: a * x}, "give one for each"),

@@ -28,7 +28,7 @@ def test_the_summary_holds_percentiles_and_moments(fitted):
     [
         (0.69312, 0.0581, ["0.693", "+0.058"]),
         (2460000.123456, 0.0012, ["2460000.1235", "+0.0012"]),
-        (1.2345e36, 2.1e34, ["12.35e+35", "+0.21e+35"]),
+        (1.2345e36, 2.1e34, ["1.235e+36", "+0.021e+36"]),
     ],
 )
 def test_printed_digits_follow_the_uncertainty(median, error, text):

@@ -83,6 +83,7 @@ def population(
     if np.ndim(plain(exposure, "exposure")) or not 0 < exposure < np.inf:
         raise ValueError(f"exposure: must be one positive number, not {exposure!r}.")
     survey = Survey(selection, columns, samples is not None)
+    survey.check_reach(limits)
 
     rows = draft.coords["row"] = len(survey.classes)
     draft.coords["property"] = list(columns)

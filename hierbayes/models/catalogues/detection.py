@@ -16,6 +16,7 @@ from hierbayes.models.windows import fit_windows
 # How many pieces each property's range is cut into, by the number of properties.
 _PIECES = {1: 200, 2: 32, 3: 10}
 _MOST_CLASSES = 48
+_REACH = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,6 +156,19 @@ class Survey:
                 )
         if self.windows:
             self._classify(column)
+
+    def check_reach(self, bounds: Bounds) -> None:
+        """Refuse a bound so near a cut on measured values that objects would scatter in over it."""
+        if not isinstance(self.selection, Threshold) or not self.windows:
+            return
+        column, (low, high) = self.columns[name := self.on[0]], bounds[name]
+        for cut, bound in ((self.windows["lower"], low), (self.windows["upper"], high)):
+            if np.mean(np.abs(cut - bound) < _REACH * column.err) > 0.5:
+                raise ValueError(
+                    f"bounds of {name}: {bound:g} is within {_REACH} errors of the Threshold, so "
+                    "objects from beyond it would scatter into the catalogue. Widen the bounds or "
+                    "the bins. If the population ends there, give the selection as a Detection."
+                )
 
     def _classify(self, column: Measured) -> None:
         by_row = [] if "weight" in self.windows else [self.windows["lower"], self.windows["upper"]]

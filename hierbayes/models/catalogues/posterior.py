@@ -82,7 +82,8 @@ class PopulationPosterior(Part):
         ]
 
     def faults(self, draws: Draws) -> list[str]:
-        return [*self._noise_faults(draws), *self._grid_faults(draws), *self._class_faults(draws)]
+        checks = self._noise_faults, self._grid_faults, self._class_faults, self._bound_faults
+        return [fault for check in checks for fault in check(draws)]
 
     def _noise_faults(self, found: Draws) -> list[str]:
         scope = self.scope(found.model)
@@ -125,10 +126,30 @@ class PopulationPosterior(Part):
             )
         return faults
 
+    def _measured(self, model: pm.Model) -> np.ndarray:
+        return model.rvs_to_values[self.scope(model)["catalogue"]].eval(mode="FAST_COMPILE")
+
+    def _bound_faults(self, draws: Draws) -> list[str]:
+        """Errors take some objects beyond the bounds, but no more than in simulated catalogues."""
+        scope = self.scope(draws.model)
+        low, high = np.transpose([scope.array(f"{name}_bounds") for name in self.properties])
+
+        def beyond(values: np.ndarray) -> np.ndarray:
+            return ((values < low) | (values > high)).sum(axis=-2)
+
+        if self.has_samples or (real := beyond(self._measured(draws.model))).max() < 5:
+            return []
+        usual = beyond(self._mocks(draws, np.random.default_rng(0))[1]).mean(axis=0)
+        return [
+            f"{count} objects have {name} beyond its bounds, where errors would put about "
+            f"{mean:.0f}. Widen the bounds."
+            for name, count, mean in zip(self.properties, real, usual, strict=True)
+            if count > mean + 5 * np.sqrt(mean + 1)
+        ]
+
     def _mocks(self, draws: Draws, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Return the catalogue, and one simulated from each draw."""
-        law = law_of(rv := self.scope(draws.model)["catalogue"])
-        measured = draws.model.rvs_to_values[rv].eval(mode="FAST_COMPILE")
+        law, measured = law_of(self.scope(draws.model)["catalogue"]), self._measured(draws.model)
         return measured, draws.simulate(lambda noise: [law.draw(noise)], len(measured), rng)[0]
 
     def _class_faults(self, draws: Draws) -> list[str]:

@@ -127,7 +127,7 @@ def _true_x(
             true[j][:, noisy] = _under_fitted_values(recipe, scope, draws.size, values, err, rng)
         elif recipe.population is None:
             true[j][:, noisy] = draw_true_values(
-                draws, scope.model[recipe.true_x], values, err, rng
+                draws, scope.model.root[recipe.true_x], values, err, rng
             )
     if recipe.population and any(x[j].err.any() for j in layout.modelled):
         nothing = (None,) * len(seen)

@@ -10,6 +10,7 @@ from pymc.distributions.shape_utils import change_dist_size
 from pytensor.graph.basic import Variable
 
 from hierbayes.distributions.gaussians import ahead, total
+from hierbayes.distributions.quantiles import quantiles
 from hierbayes.distributions.regression import Axis, Objects, Regression
 from hierbayes.distributions.true_x import Population
 from hierbayes.models.parts import Scope
@@ -118,7 +119,7 @@ class Recipe:
         z = (np.arange(count) + 0.5 + stagger) * (2 * _REACH / count) - _REACH
         weights = ahead(np.log(softmax(-0.5 * z**2)), 4)
         if population is None:
-            x = ahead(quantiles(scope.model[self.true_x], ndtr(z)), 4)
+            x = ahead(quantiles(scope.model.root[self.true_x], ndtr(z)), 4)
             return self.objects_at(scope, [x], None, weights)
         log_weight, (mean,), ((sd,),) = population
         return self.objects_at(scope, [mean + sd * ahead(z, 4)], None, total([weights, log_weight]))
@@ -139,7 +140,7 @@ class Recipe:
         if self.true_x is None:
             objects = self.parent(scope)
         else:
-            true_x, parent = scope.model[self.true_x], self.parent(scope) if windows else None
+            true_x, parent = scope.model.root[self.true_x], self.parent(scope) if windows else None
             x = [true_x] if true_x.ndim == 1 else [true_x[:, k] for k in range(len(axes) - 1)]
             if rows is not None:
                 # Rows with exact x are draws from the population too, and inform its parameters.
@@ -166,7 +167,7 @@ class Recipe:
     def _log_population(self, scope: Scope, x: list[Variable]) -> Variable:
         if self.population:
             return self.true_population(scope).logp(x)
-        own = for_rows(scope.model[self.true_x], x[0].shape[0], len(x))
+        own = for_rows(scope.model.root[self.true_x], x[0].shape[0], len(x))
         logp = pm.logp(own, x[0] if len(x) == 1 else pt.stack(x, axis=-1), warn_rvs=False)
         return logp.sum(axis=1) if logp.ndim > 1 else logp
 
@@ -175,8 +176,3 @@ def for_rows(distribution: Variable, rows: Any, predictors: int) -> Variable:
     """Return a distribution of one object's predictors, repeated for this many rows."""
     is_apart = predictors > 1 and not distribution.owner.op.ndim_supp
     return change_dist_size(distribution, (rows, *[predictors] * is_apart))
-
-
-def quantiles(distribution: Variable, levels: np.ndarray) -> Variable:
-    """Return the quantiles of a distribution that is the same for every row."""
-    return pm.icdf(change_dist_size(distribution, levels.shape), levels, warn_rvs=False)

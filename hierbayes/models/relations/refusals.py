@@ -10,9 +10,10 @@ from pytensor.graph.basic import Variable
 from hierbayes.data import Counts
 from hierbayes.data.columns import refuse_rows
 from hierbayes.distributions import likelihoods
+from hierbayes.distributions.quantiles import quantiles
 from hierbayes.models.priors import check_belongs, is_distribution, is_fixed_at_zero, shape_of
 from hierbayes.models.relations.groups import Groups
-from hierbayes.models.relations.recipe import Recipe, quantiles
+from hierbayes.models.relations.recipe import Recipe
 from hierbayes.models.relations.table import Table
 from hierbayes.models.selection import Threshold
 
@@ -149,7 +150,8 @@ def check_population(true_x: Any, table: Table, model: pm.Model, is_selected: bo
         except (NotImplementedError, ValueError, TypeError, AssertionError):
             raise ValueError(
                 "Selection and this true_x cannot be combined: it must be one .dist() for all "
-                'rows, of a kind that pm.icdf supports. true_x="flexible" can take any shape.'
+                "rows, of a kind that pm.icdf supports, or one of those truncated. "
+                'true_x="flexible" can take any shape.'
             ) from None
     for part in likelihoods(model.root).values():
         name = getattr(getattr(part, "recipe", None), "true_x", None)

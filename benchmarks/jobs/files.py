@@ -111,4 +111,4 @@ def images(step, pixels, rng):
     prior = step("`learn_image_prior`", lambda: learn([first], components=50, patches=2 * pixels))
     noisy, kernel = rng.normal(second, 0.1), np.outer(*[[1, 4, 6, 4, 1]] * 2)
     step("`restore`", lambda: prior().restore(noisy, 0.1))
-    step("`restore`, with a blur", lambda: prior().restore(noisy, 0.1, kernel))
+    step("`restore`, with a blur", lambda: prior().restore(noisy, 0.1, kernel=kernel))

@@ -8,6 +8,7 @@ from pytensor.graph.basic import Variable
 from hierbayes.kernels.tracing import by_columns
 from hierbayes.learned import lattices
 from hierbayes.learned.baselines import Baseline, fit_baseline
+from hierbayes.learned.chains import independent_count
 from hierbayes.learned.densities import Density, Side
 from hierbayes.learned.families import Examples, Family, Gaussian
 from hierbayes.learned.inputs import Table, read_bounds, read_finite, read_weights
@@ -26,6 +27,7 @@ FAMILIES: dict[str, Family] = {
     "flow": Flow(),
 }
 MOST_MODELLED = 200
+_STEPS_KEPT, _FEWEST_STEPS = 2, 300
 _FEWEST_ROWS, _ROWS_A_FEATURE, _MOST_HELD, _MOST_STORED = 50, 5, 10_000, 1000
 
 
@@ -141,8 +143,16 @@ def fit_density(
             share = weights[chosen] / weights[chosen].mean()
             return Examples(residuals[baseline.is_free], context[:, chosen], share)
 
+        # A held-out step of a chain lies next to steps that are trained on, so it cannot show
+        # overfitting. The baseline has too few parameters to suffer from that.
+        worth = len(rows) if given else independent_count(warped)
+        kept = max(_STEPS_KEPT * worth, _FEWEST_STEPS) / len(rows)
+        some, few = (int(np.ceil(kept * len(part))) for part in (training, held))
         held_means = baseline.mean(warped[:, held], regressors[:, held]) + 0 * warped[:, held]
-        parts = examples(training, means), examples(held, held_means)
+        parts = (
+            examples(training[:some], means[:, :some]),
+            examples(held[:few], held_means[:, :few]),
+        )
         members = family.fit(*parts, rng) if baseline.is_free.any() else []
         shuffled = both[np.r_[held, training]]
         own, other = (

@@ -11,6 +11,7 @@ from pytensor.graph.basic import Variable
 
 from hierbayes.distributions.affine import Standardised, blend, guided_normal
 from hierbayes.distributions.protocol import likelihoods
+from hierbayes.models.label_order import in_order
 from hierbayes.models.parts import Scope
 from hierbayes.models.priors import (
     POSITIVE,
@@ -115,6 +116,9 @@ class Draft:
                         raise ValueError(f"priors[{name!r}]: its index must be {labels}.")
                     priors[name] = prior = prior[labels].to_numpy()
             check_prior(name, prior, model, parameter, self.shape(parameter.dims))
+            if isinstance(prior, Variable):
+                axes = [self.coords[dim] for dim in parameter.dims]
+                priors[name] = in_order(f"priors[{name!r}]", prior, axes, model)
         if bare := [n for n, p in self.parameters.items() if not p.default and n not in priors]:
             raise ValueError(f"priors: give one for each of your function's parameters: {bare}.")
         for name in (*self.parameters, *self.data, *self.derived, *later):

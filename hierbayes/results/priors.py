@@ -40,6 +40,8 @@ def describe_priors(model: pm.Model) -> dict[str, str]:
 
 def _distribution(rv: Variable, model: pm.Model) -> str:
     op = rv.owner.op
+    if hasattr(op, "source"):
+        return f"Learned: {op.source!r}"
     has_parameters = getattr(op, "extended_signature", True)
     parameters = op.dist_params(rv.owner) if has_parameters else rv.owner.inputs
     shown = [p for p in parameters if hasattr(p.type, "dtype")][: getattr(op, "shown", None)]

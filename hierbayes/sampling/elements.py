@@ -20,6 +20,10 @@ def series(fit: xr.DataTree, names: Sequence[str] | None = None) -> dict[str, np
         names = [str(name) for name in small or posterior.data_vars]
     found = {}
     for name in [names] if isinstance(names, str) else names:
+        whole = name.partition("[")[0]
+        if name not in posterior and whole in posterior and name in (own := series(fit, [whole])):
+            found[name] = own[name]
+            continue
         if name not in posterior:
             raise ValueError(f"The fit has no variable {name!r}. It has {[*posterior.data_vars]}.")
         variable = posterior[name]

@@ -175,3 +175,19 @@ def test_a_named_part_takes_true_x_from_the_outer_model():
     with pm.Model() as model:
         hb.regression(x, y, true_x=pm.Normal("true", shape=len(A)), name="part")
     assert np.isfinite(model.compile_logp(mode="FAST_COMPILE")(model.initial_point(0)))
+
+
+def test_a_prior_on_a_labelled_dim_is_matched_to_the_groups_by_label():
+    hosts = ["c", "a", "b"]
+    x, y = hb.Measured(A), hb.Measured(B, 0.1)
+    groups = hb.models.Groups(hosts * 16, intercepts="free")
+    with pm.Model(coords={"host": hosts}) as model:
+        distance = pm.Normal("distance", dims="host")
+        with pytest.raises(ValueError, match=r"the order \['a', 'b', 'c'\]"):
+            hb.regression(x, y, groups=groups, priors={"intercept": pm.Normal.dist(distance)})
+        hb.regression(x, y, groups=groups, priors={"intercept": distance + 10}, name="labelled")
+        by_hand = {"intercept": distance[[1, 2, 0]] + 10}
+        hb.regression(x, y, groups=groups, priors=by_hand, name="ordered")
+    for name in ("labelled", "ordered"):
+        found = model[f"{name}::intercept"].eval({distance: [3.0, 1, 2]}, mode="FAST_COMPILE")
+        assert found.tolist() == [11, 12, 13]

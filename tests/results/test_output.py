@@ -138,3 +138,9 @@ def test_a_newer_format_is_refused(fitted, tmp_path):
     hb.save(fit, tmp_path / "fit.nc")
     with pytest.raises(ValueError, match="newer"):
         hb.load(tmp_path / "fit.nc")
+
+
+def test_the_summary_takes_its_own_row_labels():
+    draws = {"mass": (("chain", "draw", "star"), np.random.default_rng(0).normal(size=(2, 50, 2)))}
+    fit = xr.DataTree.from_dict({"posterior": xr.Dataset(draws, {"star": ["a", "b"]})})
+    pd.testing.assert_frame_equal(hb.summary(fit, ["mass[b]"]), hb.summary(fit).iloc[1:])

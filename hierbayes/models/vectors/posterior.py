@@ -35,7 +35,7 @@ class VectorPosterior(Part):
 
     def notes(self, model: pm.Model) -> list[str]:
         scope = self.scope(model)
-        notes = [f"There are {len(scope.array('data_values'))} values."]
+        notes = [f"The data vector has length {len(scope.array('data_values'))}."]
         if self.simulations:
             notes.append(f"The covariance, from {self.simulations} simulations, is marginalised.")
         for i, name in enumerate(self._linear(model)):

@@ -91,6 +91,12 @@ def free_groups(table, rng):
     return hb.regression(*columns(table), groups=groups)
 
 
+def own_population(table, rng):
+    with load("pymc").Model():
+        centre = load("pymc").Normal("centre", 0, 5)
+        return hb.regression(*columns(table), true_x=load("pymc").Logistic.dist(centre, 0.55))
+
+
 def with_scatter(make):
     return lambda table, rng: hb.regression(*columns(table), scatter=make())
 
@@ -98,11 +104,13 @@ def with_scatter(make):
 def option(build, step, rows, rng):
     table = line_table(rows, rng)
     where = {"groups": 0} if build is free_groups else {}
-    fit_and_use(step, lambda: build(table, rng), at=table.x[:100], **where)
+    at = hb.Measured(table.x[:100], table.x_err[:100])
+    fit_and_use(step, lambda: build(table, rng), at=at, **where)
 
 
 OPTIONS = {f.__name__: f for f in (flexible_threshold, completeness, curve, asymmetric, counts)}
 OPTIONS |= {
+    "own_population": own_population,
     "free_groups": free_groups,
     "student_t": with_scatter(lambda: hb.models.StudentT()),
     "varying": with_scatter(lambda: hb.models.Varying()),

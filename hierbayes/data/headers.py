@@ -71,7 +71,25 @@ def first_row(head: list[str], separator: str) -> tuple[int, int] | None:
 def find_layout(head: list[str]) -> Layout | None:
     """Return the layout under the first separator that puts a header above rows of numbers."""
     separators = (mark for mark in _SEPARATORS if any(mark in line for line in head))
-    return next(filter(None, (_layout_by(head, separator) for separator in separators)), None)
+    layouts = filter(None, (_layout_by(head, separator) for separator in separators))
+    return next(layouts, None) or _one_column(head)
+
+
+def _one_column(head: list[str]) -> Layout | None:
+    """Return the layout of a name above single values. A comma in them could part two columns."""
+    cells = [line.strip(' \t"') for line in head]
+    is_value = [bool(_VALUE.fullmatch(cell)) and "," not in cell for cell in cells]
+    if not any(is_value):
+        return None
+    first = is_value.index(True)
+    rest = (i for i in range(first, len(head)) if is_row(head[i]))
+    names = {i: cell.lstrip("# ") for i, cell in enumerate(cells[:first]) if cell not in MISSING}
+    names = {i: name for i, name in names.items() if is_row(name) and not in_brackets([name])}
+    if not names or not all(is_value[i] or cells[i] in MISSING for i in rest):
+        return None
+    header = max(names, key=lambda i: (is_row(head[i]), i))
+    units = [cell[1:-1] for cell in cells[header + 1 : header + 2] if in_brackets([cell])]
+    return Layout("\t", [names[header]], header, header + 1 + len(units), units)
 
 
 def _layout_by(head: list[str], separator: str) -> Layout | None:

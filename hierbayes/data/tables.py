@@ -149,7 +149,9 @@ def _spreadsheet(path: Path, sheet: Sheet) -> Read:
                 tables[name] = parse(text.encode())
     if not tables:
         raise NoTable("found no sheet with a row of column names above rows of numbers.")
-    return tables[_chosen(list(tables), None)]
+    # A sheet of notes can look like a table of one column.
+    wide = [name for name, (table, _) in tables.items() if table.shape[1] > 1]
+    return tables[_chosen(wide or list(tables), None)]
 
 
 def _chosen(names: list[str], sheet: Sheet) -> str:

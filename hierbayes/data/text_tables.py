@@ -53,7 +53,7 @@ def parse(text: bytes) -> tuple[pd.DataFrame, dict[str, str]]:
     try:
         if layout is None:
             raise NoTable(
-                "found no row of column names above rows of two or more values. Add one, or read "
+                "found no row of column names above rows of numbers. Add one, or read "
                 "a bare matrix with numpy.loadtxt."
             )
         table = _separated(text, head, layout)

@@ -11,13 +11,15 @@ from hierbayes.distributions.gaussians import LOG_2PI, ahead
 
 # The grid ends where the integrand has fallen by at least this much, as a log.
 _DROP = 16.0
+_CELLS = 24
 
 
-def count_grid(counts: Any, mean: Any, variance: Any, cells: int) -> tuple[Variable, ...]:
+def count_grid(counts: Any, mean: Any, variance: Any, place: Any) -> tuple[Variable, Variable]:
     """Tabulate ``Normal(η | mean, variance) · Poisson(counts | exp η)`` along a new first axis.
 
-    Return η, the log mass of each cell, and the cells' width. The grid follows each row's own peak,
-    so 24 cells are good to 10⁻⁴ for any count, while the sd of η is below 2.
+    Return η at this ``place`` within each cell, from 0 to 1, and the log mass of each cell. The grid
+    follows each row's own peak, so their sum is good to 10⁻⁴ for any count, while the sd of η is
+    below 2. At a uniformly random place, a cell chosen by its mass is therefore a draw of η.
     """
     # The peak is at ω − log(variance), where ω + exp ω = level. Newton's method starts above it.
     log_variance = pt.log(variance)
@@ -32,8 +34,8 @@ def count_grid(counts: Any, mean: Any, variance: Any, cells: int) -> tuple[Varia
     left = pt.minimum(
         pt.sqrt(2 * _DROP * variance), (_DROP + pt.sqrt(_DROP * (_DROP + 8 * rate))) / (2 * rate)
     )
-    width = disconnected_grad((left + right) / cells)
+    width = disconnected_grad((left + right) / _CELLS)
     start = disconnected_grad(omega - log_variance - left)
-    eta = start + width * ahead(np.arange(cells) + 0.5, width.ndim)
+    eta = (start + width * place) + width * ahead(np.arange(float(_CELLS)), width.ndim)
     scale = pt.log(width) - 0.5 * (log_variance + LOG_2PI) - pt.gammaln(counts + 1)
-    return eta, counts * eta - pt.exp(eta) - (0.5 / variance) * (eta - mean) ** 2 + scale, width
+    return eta, counts * eta - pt.exp(eta) - (0.5 / variance) * (eta - mean) ** 2 + scale

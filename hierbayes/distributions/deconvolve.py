@@ -2,6 +2,7 @@
 
 import numpy as np
 import pymc as pm
+import pytensor
 import pytensor.tensor as pt
 from pymc.distributions.shape_utils import change_dist_size
 from pytensor.graph.basic import Variable
@@ -10,6 +11,7 @@ from hierbayes.distributions.protocol import Draws
 
 _CELLS = 256
 _REACH = 12
+_SCOUTS, _PIECE = 32, 2**22
 
 
 def draw_true_values(
@@ -17,44 +19,53 @@ def draw_true_values(
 ) -> np.ndarray:
     """Draw from ``population(t) · Normal(x | t, err)``, once per posterior draw and object.
 
-    The density is tabulated within ±12 errors, and then again over the part that holds its mass.
+    The density is tabulated within ±12 errors, and then again over the part that holds its mass
+    in any of a few draws.
     """
     if not population.dtype.startswith("float"):
         raise ValueError("x: a noisy x cannot be deconvolved under a discrete true_x.")
-    grid = pt.vector(shape=(None,))
-    try:
+
+    def logp(among: Draws, points: np.ndarray, *, are_shared: bool = True) -> np.ndarray:
+        grid = pytensor.shared(points.ravel()) if are_shared else pt.dvector()
         density = pm.logp(change_dist_size(population, grid.shape), grid, warn_rvs=False)
+        found = among.evaluate([density], None if are_shared else {grid: points})[0]
+        return found.reshape(-1, *points.shape) if are_shared else found
 
-        def logp(points: np.ndarray) -> np.ndarray:
-            return draws.evaluate([density], {grid: points})[0]
+    def log_weights(among: Draws, rows: slice) -> np.ndarray:
+        points = low[rows, None] + cell[rows, None] * (np.arange(_CELLS) + 0.5)
+        return logp(among, points) - 0.5 * ((points - x[rows, None]) / err[rows, None]) ** 2
 
-        logp(np.full((draws.size, _CELLS + 1), x[0]))
+    def pieces(among: Draws) -> list[slice]:
+        step = max(_PIECE // (among.size * _CELLS), 1)
+        return [slice(start, start + step) for start in range(0, len(x), step)]
+
+    scouts, low, cell = draws.thinned(_SCOUTS), x - _REACH * err, 2 * _REACH * err / _CELLS
+    try:
+        logp(scouts, np.full(_CELLS + 1, x[0]))
     except (NotImplementedError, ValueError, TypeError) as error:
         raise ValueError(
             "x: a noisy x needs one population for all objects, but this model's true_x differs "
             "from row to row. Predict at exact x, or fit with a scalar distribution as true_x."
         ) from error
+    for rows in pieces(scouts):
+        weight = log_weights(scouts, rows)
+        heavy = weight > weight.max(axis=-1, keepdims=True) - 12
+        is_lost = ~heavy.any(axis=-1).all(axis=0) | (heavy := heavy.any(axis=0))[:, [0, -1]].any(1)
+        if is_lost.any():
+            raise ValueError(
+                f"x: {x[rows][is_lost][0]:g} ± {err[rows][is_lost][0]:g} is too far from the "
+                "population of true x, or too broad beside it, to be deconvolved."
+            )
+        first, last = heavy.argmax(axis=1), _CELLS - heavy[:, ::-1].argmax(axis=1)
+        low[rows] += cell[rows] * (first - 1)
+        cell[rows] *= (last - first + 2) / _CELLS
 
-    cells, each = (np.arange(_CELLS) + 0.5) / _CELLS, np.arange(draws.size)
-    true = np.empty((draws.size, len(x)))
-    for i, (value, sd) in enumerate(zip(x, err, strict=True)):
-        low, span = np.full(draws.size, value - _REACH * sd), np.full(draws.size, 2 * _REACH * sd)
-        for refine in (True, False):
-            points = low[:, None] + span[:, None] * cells
-            weight = logp(points) - 0.5 * ((points - value) / sd) ** 2
-            heavy = weight > weight.max(axis=1, keepdims=True) - 12
-            first, last = heavy.argmax(axis=1), _CELLS - heavy[:, ::-1].argmax(axis=1)
-            if refine and (not heavy.any(axis=1).all() or heavy[:, [0, -1]].any()):
-                raise ValueError(
-                    f"x: {value:g} ± {sd:g} is too far from the population of true x, or too "
-                    "broad beside it, to be deconvolved."
-                )
-            if refine:
-                low, span = low + span * (first - 1) / _CELLS, span * (last - first + 2) / _CELLS
-        cumulative = np.exp(weight - weight.max(axis=1, keepdims=True)).cumsum(axis=1)
-        chosen = (cumulative < rng.random((draws.size, 1)) * cumulative[:, -1:]).sum(axis=1)
-        centre = points[each, chosen]
-        moved = centre + span / _CELLS * rng.uniform(-0.5, 0.5, draws.size)
-        # A cell can straddle the edge of the population's support.
-        true[:, i] = np.where(np.isfinite(logp(moved[:, None])[:, 0]), moved, centre)
-    return true
+    centres = np.empty((draws.size, len(x)))
+    for rows in pieces(draws):
+        weight = log_weights(draws, rows)
+        mass = np.exp(weight - weight.max(axis=-1, keepdims=True)).cumsum(axis=-1)
+        chosen = (mass <= rng.random((*mass.shape[:2], 1)) * mass[..., -1:]).sum(axis=-1)
+        centres[:, rows] = low[rows] + cell[rows] * (chosen + 0.5)
+    moved = centres + cell * rng.uniform(-0.5, 0.5, centres.shape)
+    # A cell can straddle the edge of the population's support.
+    return np.where(np.isfinite(logp(draws, moved, are_shared=False)), moved, centres)

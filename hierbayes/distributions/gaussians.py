@@ -118,21 +118,27 @@ def ahead(values: Any, depth: int) -> Variable:
     return pt.as_tensor(values).dimshuffle(0, *["x"] * depth)
 
 
+def drawn_place(log_weights: Variable, noise: Noise) -> Variable:
+    """Draw a place along the first axis, for each row."""
+    mass = pt.exp(log_weights - log_weights.max(axis=0)).cumsum(axis=0)
+    return (mass <= noise("uniform") * mass[-1]).sum(axis=0)
+
+
 def pick[T](tree: T, log_weights: Any, noise: Noise) -> T:
     """Choose one component for each row, and drop the others from every tensor."""
     if log_weights is None or log_weights.ndim < 2:
         return tree
-    axes = tuple(range(log_weights.ndim - 1))
-    scores = log_weights - log_weights.max(axis=axes, keepdims=True)
-    scores += noise("gumbel", log_weights.type.shape[:-1])
-    chosen = pt.eq(scores, scores.max(axis=axes, keepdims=True))
+    axes, (*lead, rows) = tuple(range(log_weights.ndim - 1)), log_weights.type.shape
+    places = np.arange(np.prod(lead)).reshape(*lead, 1)
+    flat = log_weights.reshape((places.size, rows or log_weights.shape[-1]))
+    chosen = pt.eq(places, drawn_place(flat, noise))
 
     def select(tensor: Variable) -> Variable:
         if tensor.ndim < 2:
             return tensor
-        tensor = pt.atleast_Nd(tensor, n=scores.ndim)
+        tensor = pt.atleast_Nd(tensor, n=places.ndim)
         # Along an axis that the weights lack, the tensor is left as it is.
-        spare = tuple(a for a in axes if scores.type.shape[a] == 1 < tensor.type.shape[a])
+        spare = tuple(a for a in axes if lead[a] == 1 < tensor.type.shape[a])
         return tensor if spare else pt.switch(chosen, tensor, 0.0).sum(axis=axes)
 
     return mapped(select, tree)

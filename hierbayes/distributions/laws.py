@@ -19,7 +19,7 @@ class Noise:
         self.rng, self.rows = rng, rows
 
     def __call__(self, kind: str, lead: tuple[int, ...] = (), rows: Any = None) -> Variable:
-        """Draw from the standard form of ``"normal"``, ``"uniform"`` or ``"gumbel"``."""
+        """Draw from the standard form of ``"normal"`` or ``"uniform"``."""
         draw, size = getattr(pt.random, kind), (*lead, self.rows if rows is None else rows)
         self.rng, values = draw(0.0, 1.0, size=size, rng=self.rng, return_next_rng=True)
         return values

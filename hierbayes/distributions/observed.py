@@ -67,9 +67,9 @@ class Observed(NamedTuple):
         low, high = (None if e is None else (e - mean) * pt.sqrt(precision) for e in self.law.gap)
         return low, high
 
-    def _counts(self, mean: Any, precision: Any, cells: int) -> tuple[Variable, ...]:
+    def _counts(self, mean: Any, precision: Any, place: Any = 0.5) -> tuple[Variable, Variable]:
         # For counts, y's unit is 1.
-        return count_grid(self.counts, pt.log(self.counts + 0.5) + mean, 1 / precision, cells)
+        return count_grid(self.counts, pt.log(self.counts + 0.5) + mean, 1 / precision, place)
 
     def _true(self, j: int, known: list[tuple[Gaussian, Any]]) -> Gaussian:
         axis = self.law.axes[j]
@@ -98,7 +98,7 @@ class Observed(NamedTuple):
             if self.counts is None:
                 terms.append(log_between(*self._gap_bounds(mean, precision)))
             else:
-                terms.append(pt.logsumexp(self._counts(mean, precision, 24)[1], axis=0))
+                terms.append(pt.logsumexp(self._counts(mean, precision)[1], axis=0))
         if self.sides is not None:
             terms.append(log_between(*self._side(known)[2:]))
         if law.windows is not None and law.windows.is_true:
@@ -132,8 +132,7 @@ class Observed(NamedTuple):
                 z = draw_between(*rows._gap_bounds(mean, precision), noise("uniform"))
                 gap = mean + z / pt.sqrt(precision)
             else:
-                eta, log_mass, width = rows._counts(mean, precision, 64)
-                eta = pick(eta, log_mass, noise) + width * (noise("uniform") - 0.5)
+                eta = pick(*rows._counts(mean, precision, noise("uniform")), noise)
                 gap = eta - pt.log(self.counts + 0.5)
         if self.sides is not None:
             known += drawn_between(*rows._side(known), noise)

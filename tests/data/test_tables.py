@@ -213,3 +213,13 @@ def test_a_spreadsheet_error_in_the_first_column_is_not_a_comment(tmp_path, cell
     path.write_text(f"x,y\n1,2\n{cell},3\n# NOTE! a comment\n4,5\n")
     with pytest.raises(ValueError, match="x: row 1 has"):
         hb.Measured(hb.read_table(path)["x"])
+
+
+@pytest.mark.parametrize(
+    "head", ["log mass\n", "Halos, 2nd run\n\nlog mass\n[dex]\n", "# run 2\n# log mass\n"]
+)
+def test_a_single_column(head, tmp_path):
+    (path := tmp_path / "one.csv").write_text(head + "-\n1.5\n\n−2\n", encoding="utf-8")
+    table = hb.read_table(path)
+    assert list(table) == ["log mass"]
+    np.testing.assert_array_equal(table["log mass"], [np.nan, 1.5, -2])

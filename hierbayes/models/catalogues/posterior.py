@@ -10,7 +10,7 @@ import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
 from hierbayes.data import Measured
-from hierbayes.distributions.gaussians import log_sum, total
+from hierbayes.distributions.gaussians import drawn_place, log_sum, total
 from hierbayes.distributions.laws import law_of
 from hierbayes.distributions.protocol import Draws, Labelled, Sketch
 from hierbayes.models.catalogues.shapes import Shape
@@ -176,13 +176,9 @@ class PopulationPosterior(Part):
         scope = self.scope(draws.model)
         terms, points = self.terms(scope, "object", is_merged=False), scope.array("object_points")
 
-        def make(noise: Any) -> list[Variable]:
-            mass = pt.exp(terms - terms.max(axis=0)).cumsum(axis=0)
-            return [(mass < noise("uniform") * mass[-1]).sum(axis=0)]
-
-        chosen = draws.simulate(make, points.shape[2], rng)[0].astype(int)
+        (chosen,) = draws.simulate(lambda noise: [drawn_place(terms, noise)], points.shape[2], rng)
         return {
-            f"true_{name}": ((self.row_dim,), np.take_along_axis(values, chosen, axis=0))
+            f"true_{name}": ((self.row_dim,), np.take_along_axis(values, chosen.astype(int), axis=0))
             for name, values in zip(self.properties, points, strict=True)
         }
 

@@ -7,6 +7,7 @@ from numpy.polynomial.legendre import legvander
 
 from hierbayes.sampling.elements import series
 
+_MOST_STEPS = 50
 _GRID = np.linspace(-1, 1, 1001)
 # Each form's origin, in units of the one that makes the draws symmetric; its degree; and how many
 # numbers it fits. The first is a Gaussian, which the draws' ends may cut off.
@@ -62,9 +63,6 @@ def peak(draws: np.ndarray) -> tuple[float, float, float]:
 
 def _density(draws: np.ndarray, origin: float, degree: int) -> tuple[float, np.ndarray, np.ndarray]:
     """Fit by maximum likelihood. Return its log, a grid of values, and the mass at each."""
-    from scipy.optimize import minimize
-    from scipy.special import softmax
-
     logs = np.log(draws - origin)
     centre, half = (logs.max() + logs.min()) / 2, np.ptp(logs) / 2
     terms = legvander(_GRID, degree)[:, 1:]
@@ -72,9 +70,17 @@ def _density(draws: np.ndarray, origin: float, degree: int) -> tuple[float, np.n
 
     def cost(weights: np.ndarray) -> tuple[float, np.ndarray]:
         mass = np.exp((heights := terms @ weights) - heights.max())
-        log_norm = heights.max() + np.log(mass.sum())
-        return log_norm - moments @ weights, mass @ terms / mass.sum() - moments
+        return heights.max() + np.log(mass.sum()) - moments @ weights, mass / mass.sum()
 
-    best = minimize(cost, np.zeros(degree), jac=True, method="L-BFGS-B", tol=1e-10)
-    score = -len(draws) * (best.fun + np.log(half) + logs.mean())
-    return score, origin + np.exp(centre + half * _GRID), softmax(terms @ best.x)
+    # The cost is convex, so Newton's steps reach its least if each is shortened until it gains.
+    best, mass = cost(weights := np.zeros(degree))
+    for _ in range(_MOST_STEPS):
+        spread = terms - (mean := mass @ terms)
+        step = np.linalg.lstsq((spread.T * mass) @ spread, moments - mean)[0]
+        if step @ (moments - mean) < 1e-12:
+            break
+        while (tried := cost(weights + step))[0] > best:
+            step /= 2
+        weights, (best, mass) = weights + step, tried
+    score = -len(draws) * (best + np.log(half) + logs.mean())
+    return score, origin + np.exp(centre + half * _GRID), mass

@@ -178,7 +178,10 @@ class PopulationPosterior(Part):
 
         (chosen,) = draws.simulate(lambda noise: [drawn_place(terms, noise)], points.shape[2], rng)
         return {
-            f"true_{name}": ((self.row_dim,), np.take_along_axis(values, chosen.astype(int), axis=0))
+            f"true_{name}": (
+                (self.row_dim,),
+                np.take_along_axis(values, chosen.astype(int), axis=0),
+            )
             for name, values in zip(self.properties, points, strict=True)
         }
 

@@ -15,7 +15,7 @@ from hierbayes.models.parts import Scope
 from hierbayes.models.priors import is_distribution
 from hierbayes.models.relations import measurements
 from hierbayes.models.relations.recipe import Recipe, for_rows
-from hierbayes.models.relations.scatter import Scatter
+from hierbayes.models.relations.scatter import Scatter, Varying
 
 
 def _take[T](tree: T, rows: Any) -> T:
@@ -47,7 +47,8 @@ def _guesses(scope: Scope, recipe: Recipe, population: Population) -> tuple[Any,
         blend(mean, row[-1], *_measurement(scope, recipe, k))
         for k, (mean, row) in enumerate(zip(means, root, strict=True))
     ]
-    if len(found) == 1 and recipe.is_closed and recipe.scatter == Scatter():
+    is_line = recipe.relation.is_linear and recipe.scatter in (Scatter(), Varying())
+    if len(found) == 1 and is_line:
         ((mean, sd),), (y, y_err) = found, _measurement(scope, recipe, 1)
         line, unit = recipe.objects_at(scope, [mean], ((sd,),)), scope["y_spread"]
         reach, noise = line.slope[0] * sd / unit, (line.scatter / unit) ** 2 + (y_err / unit) ** 2

@@ -60,14 +60,21 @@ def measure(name, size, side):
 
 
 def short(value):
+    if value is None:
+        return "–"
     return f"{value:.0f}" if value > 9.95 else f"{value:.2g}" if value > 0.001 else "0.001"
 
 
 def cells(ours, peer):
     if not ours:
         return ["", ""]
-    ratios = (short(p / o) for p, o in zip(peer[:2], ours, strict=False) if p) if peer else ()
+    ratios = (short(p / o) for p, o in zip(peer[:2], ours, strict=False) if p and o) if peer else ()
     return [f"{short(ours[0])} / {short(ours[1])} / {ours[2]:.1f}", " / ".join(ratios)]
+
+
+def growth(small, large):
+    turn = 1 if small[1] and large[1] else 0
+    return short(large[turn] / small[turn])
 
 
 parser = argparse.ArgumentParser(description=__doc__)
@@ -95,7 +102,7 @@ with ThreadPoolExecutor(cores.qsize()) as pool:
         for step in small:
             row = [title, step, *cells(small[step], small_peer.get(step))]
             row += cells(large.get(step), large_peer.get(step))
-            row += [short(large[step][1] / small[step][1]) if step in large else ""]
+            row += [growth(small[step], large[step]) if step in large else ""]
             print("|", " | ".join([*row, job.peer * (step in small_peer)]), "|", flush=True)
             title = ""
 sys.exit(bool(failures))

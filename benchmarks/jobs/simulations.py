@@ -57,6 +57,29 @@ def learning(step, count, rng):
     step("`report`", lambda: hb.report(*pair(), "page.html"))
 
 
+@job(100, "objects")
+def learned_catalogue(step, rows, rng):
+    """A line seen through skewed noise, and only where that is above zero."""
+    import pymc as pm
+
+    def seen(mean):
+        return np.where((value := rng.gumbel(mean, 0.3)) > 0, value, np.nan)
+
+    means, x = rng.uniform(-3, 4, 10_000), rng.uniform(-1, 1, 3 * rows)
+    likelihood = hb.learn_likelihood(means, seen(means), bounds=(0, None))
+    y = seen(rng.uniform(0.3, 0.6) + rng.uniform(0.5, 1) * x)
+    kept, parent = np.flatnonzero(y > 0)[:rows], np.linspace(-0.99, 0.99, 100)
+
+    def fitted():
+        with pm.Model() as model:
+            a, b = pm.Uniform("a", -1, 2), pm.Uniform("b", -2, 2)
+            likelihood("y", [a + b * x[kept]], observed=y[kept], parent=[a + b * parent])
+        return model, hb.sample(model, seed=1)
+
+    pair = step("`sample`", fitted)
+    step("`report`", lambda: hb.report(*pair(), "page.html"))
+
+
 @job(2000, "simulations")
 def other_learning(step, count, rng):
     learned, prior = hb.learned, hb.flat(-1, 1, shape=3)

@@ -18,8 +18,8 @@ from jobs import JOBS
 
 name, size, side, seed = sys.argv[1:]
 found = {}
-# A slower peer is not run again: compiling is then a small part of its time.
-PATIENCE = 60
+# A job with a slower step is not run again: compiling is then a small part of its time.
+PATIENCE = 45
 
 
 def peak_gb():
@@ -30,7 +30,7 @@ def peak_gb():
 def step(label, ours, peer=None):
     ours = cache(ours)
     chosen, times = ours if side == "ours" else peer, found.get(label)
-    if chosen and not (side == "peer" and times and times[0] > PATIENCE):
+    if chosen:
         Path("/proc/self/clear_refs").write_text("5")
         start = time.perf_counter()
         chosen()
@@ -43,4 +43,6 @@ def step(label, ours, peer=None):
 for turn in range(2):
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         JOBS[name].run(step, int(size), np.random.default_rng([int(seed), turn]))
+    if max(times[0] for times in found.values()) > PATIENCE:
+        break
 Path("times.json").write_text(json.dumps(found))

@@ -17,8 +17,8 @@ _CELLS = 24
 def count_grid(counts: Any, mean: Any, variance: Any, place: Any) -> tuple[Variable, Variable]:
     """Tabulate ``Normal(η | mean, variance) · Poisson(counts | exp η)`` along a new first axis.
 
-    Return η at this ``place`` within each cell, from 0 to 1, and the log mass of each cell. The grid
-    follows each row's own peak, so their sum is good to 10⁻⁴ for any count, while the sd of η is
+    Return η at this ``place`` within each cell, from 0 to 1, and the log mass of each cell. Rows
+    have their own grids, so the sum is good to 10⁻⁴ for any count, while the sd of η is
     below 2. At a uniformly random place, a cell chosen by its mass is therefore a draw of η.
     """
     # The peak is at ω − log(variance), where ω + exp ω = level. Newton's method starts above it.

@@ -17,6 +17,7 @@ from hierbayes.learned.densities import Density, Side
 
 # The share of all the elements' draws that may lie out of reach, and how many are looked at.
 _MOST_OUTSIDE, _MOST_CHECKED = 0.05, 20_000
+_WEIGHTS_AN_OBSERVATION = 100
 
 
 class Source(Protocol):
@@ -47,6 +48,13 @@ class LearnedRV(PythonRV):
 
     def __str__(self) -> str:
         return "learned_rv"
+
+    @property
+    def work(self) -> int:
+        """Roughly how many plain observations cost as much as one of its numbers."""
+        density = self.source.density
+        weights = sum(array.size for member in density.members for array in member)
+        return 1 + weights // (_WEIGHTS_AN_OBSERVATION * density.values.features.size)
 
     def rng_fn(self, rng: np.random.Generator, *arguments: Any) -> np.ndarray:
         *parameters, size = arguments

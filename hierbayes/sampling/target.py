@@ -61,10 +61,14 @@ class Target:
 
     @cached_property
     def size(self) -> int:
-        """How many numbers the parameters and observations hold: a guide to the density's cost."""
+        """How many numbers the parameters and observations hold: a guide to the density's cost.
+
+        An observation counts ``work`` times, if its Op has that.
+        """
         s = self.structure
         observed = self.evaluate("observed", lambda: s.observed, self.support_point)
-        return self.dim + sum(map(np.size, observed))
+        works = (getattr(rv.owner.op, "work", 1) for rv in s.observed)
+        return self.dim + sum(np.size(v) * work for v, work in zip(observed, works, strict=True))
 
     @cached_property
     def sorter(self) -> Sorter:

@@ -302,3 +302,13 @@ def test_bad_input_is_refused_and_leaves_the_model_whole(x, y, options, message)
     with pm.Model() as model, pytest.raises(ValueError, match=message):
         hb.regression(x, y, **options)
     assert not model.named_vars
+
+
+def test_true_x_under_varying_scatter_is_sampled_relative_to_both_measurements():
+    """With no trend in the scatter the guess is exact, so the sampler sees unit Gaussians."""
+    priors = {"slope": 2, "intercept": 1, "scatter": 0.1, "scatter_slope": 0}
+    priors |= {"x_mean": 0, "x_sd": 1}
+    x, y = hb.Measured([0.1, -1, 0.7], 0.5), hb.Measured([1.5, -0.5, 2], 0.1)
+    target = Target(hb.regression(x, y, scatter=hb.models.Varying(), priors=priors))
+    points = np.random.default_rng(0).normal(size=(5, 3))
+    assert np.ptp(target.logps(points) + 0.5 * (points**2).sum(axis=1)) < 1e-9

@@ -59,5 +59,5 @@ for name in sys.argv[2:] or TASKS:
     else:
         draws = np.load(f"{sys.argv[1]}/{name}_{SEED}.npy")
     spent = time.process_time() - start
-    scores = [*map(c2st, references(name), draws)]
+    scores = [*map(c2st, references(name), draws, strict=False)]
     print(f"{name}: {np.mean(scores):.3f} {np.round(scores, 3)}, in {spent:.0f} s", flush=True)

@@ -1,5 +1,6 @@
 """How every benchmark measures. Importing this first holds the process to one thread."""
 
+import multiprocessing
 import os
 import subprocess
 import sys
@@ -8,6 +9,8 @@ import time
 for library in ("OMP", "OPENBLAS", "MKL", "NUMBA", "RAYON"):
     os.environ[f"{library}_NUM_THREADS"] = "1"
 if hasattr(os, "sched_setaffinity"):
+    # Peers that start workers would otherwise import everything again in each.
+    multiprocessing.set_start_method("fork", force=True)
     os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
 
 

@@ -41,7 +41,11 @@ def fit_options(case, d):
         "outliers": {"scatter": hb.models.Outliers()},
         "groups": {"groups": d.group},
     }
-    x = hb.Measured(d.x, d.x_err) if d.x.ndim == 1 else list(map(hb.Measured, d.x, d.x_err))
+    x = (
+        hb.Measured(d.x, d.x_err)
+        if d.x.ndim == 1
+        else list(map(hb.Measured, d.x, d.x_err, strict=True))
+    )
     y = hb.Measured(d.y, d.y_err, upper_limit=d.is_limit)
     return hb.regression(x, y, **options.get(case, {}))
 

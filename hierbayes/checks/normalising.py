@@ -70,6 +70,6 @@ def _is_doubtful(rv: Variable, model: pm.Model) -> bool:
     is_usual = type(transform) is type(usual := _default_transform(op, rv))
     if is_usual and isinstance(transform, IntervalTransform):
         ends = (own.args_fn(*rv.owner.inputs) for own in (transform, usual))
-        is_usual = all(map(operator.is_, *ends))
+        is_usual = all(map(operator.is_, *ends, strict=False))
     is_whole = is_usual or isinstance(transform, Standardised | Whitened | None)
     return not is_whole or any(word in type(op).__name__ for word in _UNNORMALISED)

@@ -29,7 +29,7 @@ def split_limits(column: Any) -> tuple[Any, Any, Any]:
     """Return a column without its ``<`` and ``>`` signs, and the rows at which each stood."""
     try:
         text = np.asarray(column)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return column, False, False
     if text.ndim != 1 or text.dtype.kind not in "OUST":
         return column, False, False

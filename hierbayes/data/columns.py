@@ -65,7 +65,7 @@ def as_floats(values: Any, name: str) -> np.ndarray:
         if isinstance(values, pd.DataFrame | pd.Series):
             return values.to_numpy(float, na_value=np.nan)
         return np.ma.filled(np.ma.asarray(values).astype(float, casting="same_kind"), np.nan)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError(f"{name}: expected real numbers, in rows of equal length.") from None
 
 

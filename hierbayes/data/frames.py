@@ -19,7 +19,7 @@ class Table(pd.DataFrame):
     """A DataFrame that finds a column by its name in any letter case, or suggests the nearest."""
 
     @property
-    def _constructor(self) -> type["Table"]:
+    def _constructor(self) -> type[Table]:
         return Table
 
     def __getitem__(self, key: Any) -> Any:
@@ -64,7 +64,7 @@ class Units(dict[str, Any]):
         super().__init__(units)
         self.as_read = pd.DataFrame({name: table[name] for name in units}, copy=False)
 
-    def __deepcopy__(self, memo: Any) -> "Units":
+    def __deepcopy__(self, memo: Any) -> Units:
         return self
 
 

@@ -143,7 +143,7 @@ class Measured:
     def __len__(self) -> int:
         return len(self.values)
 
-    def in_unit(self, unit: Any) -> "Measured":
+    def in_unit(self, unit: Any) -> Measured:
         """Return these measurements in an astropy unit. Plain numbers are taken to be in it."""
         if unit is None or self.unit is None or self.unit == unit:
             return self

@@ -58,7 +58,7 @@ def read_table(path: PathLike, *, sheet: Sheet = None) -> pd.DataFrame:
             f"{path} is not UTF-8 text. Save it as CSV in UTF-8, or end its name in one of "
             f"{', '.join(_READERS)} if it has that format."
         ) from None
-    except (ModuleNotFoundError, PermissionError, MemoryError):
+    except ModuleNotFoundError, PermissionError, MemoryError:
         raise
     except Exception as error:
         # Each library has errors of its own for a damaged file.
@@ -100,7 +100,7 @@ def _text(path: Path, sheet: Sheet) -> Read:
         return _by_astropy(kind.upper(), lines, format=f"ascii.{kind}")
     try:
         return parse(text)
-    except (NoTable, csv.Error):
+    except NoTable, csv.Error:
         # A catalogue from CDS has no header, but a ReadMe beside it describes its bytes.
         readme = path.with_name("ReadMe")
         if not readme.is_file():

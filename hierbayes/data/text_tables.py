@@ -57,7 +57,7 @@ def parse(text: bytes) -> tuple[pd.DataFrame, dict[str, str]]:
                 "a bare matrix with numpy.loadtxt."
             )
         table = _separated(text, head, layout)
-    except (NoTable, _Ragged):
+    except NoTable, _Ragged:
         if (layout and layout.separator != " ") or (aligned := _aligned(text, head)) is None:
             raise
         table, layout = _numeric(aligned, " ", False), None

@@ -39,14 +39,14 @@ class Gaussian:
     terms: Mapping[Hashable, Any]
 
     @classmethod
-    def of(cls, terms: Mapping[Any, Any]) -> "Gaussian":
+    def of(cls, terms: Mapping[Any, Any]) -> Gaussian:
         return cls({key: term for key, term in terms.items() if term is not None})
 
     @property
     def mean(self) -> Any:
         return self.terms.get(MEAN, 0.0)
 
-    def plus(self, other: "Gaussian", factor: Any = 1) -> "Gaussian":
+    def plus(self, other: Gaussian, factor: Any = 1) -> Gaussian:
         """Return ``self + factor · other``. A factor of None is zero."""
         terms = dict(self.terms)
         for key, term in other.terms.items() if factor is not None else ():
@@ -54,11 +54,11 @@ class Gaussian:
             terms[key] = total([terms.get(key), term if is_one else factor * term])
         return Gaussian(terms)
 
-    def covariance(self, other: "Gaussian") -> Any:
+    def covariance(self, other: Gaussian) -> Any:
         shared = (key for key in self.terms if key in other.terms and key not in (MEAN, GAP))
         return total(self.terms[key] * other.terms[key] for key in shared)
 
-    def given(self, known: Iterable[tuple["Gaussian", Any]]) -> "Gaussian":
+    def given(self, known: Iterable[tuple[Gaussian, Any]]) -> Gaussian:
         """Condition on independent quantities being zero. Each comes with its variance."""
         result = self
         for other, variance in known:

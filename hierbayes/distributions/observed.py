@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 class Observed(NamedTuple):
     """A `Regression` with its measurements. ``sides`` is the sign of a lopsided error in y."""
 
-    law: "Regression"
+    law: Regression
     values: tuple[Any, ...]
     counts: Any
     sides: Any
@@ -53,7 +53,7 @@ class Observed(NamedTuple):
         *x_misses, residual = misses
         for miss, slope in zip(x_misses, slopes, strict=True):
             residual = residual.plus(miss, None if slope is None else -slope)
-        return [*map(Gaussian.plus, x_misses, places), residual]
+        return [*map(Gaussian.plus, x_misses, places, strict=False), residual]
 
     def _gap(self, known: list[tuple[Gaussian, Any]]) -> tuple[Any, Any]:
         """Return the mean and precision of δ. The precision is 2π in a row that has no gap."""

@@ -55,7 +55,7 @@ class Projected(NamedTuple):
     norm: Any
 
     @classmethod
-    def of(cls, population: Population, column: Callable[[str], Any], seen: int) -> "Projected":
+    def of(cls, population: Population, column: Callable[[str], Any], seen: int) -> Projected:
         """``column`` gives the tensor for a name from `columns_of`, or None."""
         projection, noise = (
             tuple(tuple(column(f"{name}_{i}_{j}") for j in range(count)) for i in range(seen))

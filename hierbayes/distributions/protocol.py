@@ -28,7 +28,7 @@ class Draws(Protocol):
     def has(self, name: str) -> bool:
         """Whether the draws of a variable were stored."""
 
-    def thinned(self, count: int) -> "Draws":
+    def thinned(self, count: int) -> Draws:
         """Return about this many of the draws, evenly spaced."""
 
     def evaluate(self, outputs: Sequence[Any], given: Any = None) -> list[np.ndarray]:

@@ -223,7 +223,7 @@ class Regression(NamedTuple):
         if not x:
             return true, measured, objects.log_weight
         offsets = [Gaussian({MEAN: -v / axis.unit}) for v, axis in zip(x, self.axes, strict=False)]
-        known = independent(map(Gaussian.plus, measured, offsets), FLOOR)
+        known = independent(map(Gaussian.plus, measured, offsets, strict=False), FLOOR)
         true, measured = ([value.given(known) for value in side] for side in (true, measured))
         return true, measured, total([objects.log_weight, log_density(known)])
 
@@ -258,7 +258,9 @@ class Regression(NamedTuple):
             drawn = value.given(known).at(lambda k: abs(source(k)) if k in folded else source(k))
             return pt.broadcast_to(drawn * axis.unit, (noise.rows,))
 
-        return list(map(realised, true, axes)), list(map(realised, measured, axes))
+        return list(map(realised, true, axes, strict=True)), list(
+            map(realised, measured, axes, strict=True)
+        )
 
     def cut(self, value: Gaussian, noise: Noise) -> list[tuple[Gaussian, Any]]:
         """Draw a value inside the window, and return it as something to condition on."""

@@ -57,7 +57,7 @@ class Population(NamedTuple):
             for mean, row in zip(chosen.mean, chosen.root, strict=True)
         ]
 
-    def moments(self) -> "Population":
+    def moments(self) -> Population:
         """Return one Gaussian with each predictor's mean and variance."""
         if self.log_weight is None:
             return self

@@ -1,5 +1,7 @@
 """A call of any Python function, as part of a graph."""
 
+import inspect
+from annotationlib import Format
 from collections.abc import Callable, Mapping
 from math import prod
 from typing import Any
@@ -10,6 +12,11 @@ from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.op import Op
 
 type Layout = tuple[tuple[str, tuple[int, ...]], ...]
+
+
+def arguments_of(function: Callable[..., Any]) -> inspect.Signature:
+    """Return a user's signature, whose annotations may name types that were never imported."""
+    return inspect.signature(function, annotation_format=Format.STRING)
 
 
 class Call(Op):

@@ -19,19 +19,19 @@ class Tape:
         self.steps: list[Step] = []
         self._places: dict[Step, int] = {}
 
-    def record(self, *step: Any) -> "Value":
+    def record(self, *step: Any) -> Value:
         if step not in self._places:
             self._places[step] = len(self.steps)
             self.steps.append(step)
         return Value(self, self._places[step])
 
-    def value(self, value: "Value | float") -> "Value":
+    def value(self, value: Value | float) -> Value:
         return value if isinstance(value, Value) else self.record("constant", float(value))
 
-    def apply(self, name: str, *operands: "Value | float") -> "Value":
+    def apply(self, name: str, *operands: Value | float) -> Value:
         return self.record(name, *(self.value(operand).place for operand in operands))
 
-    def expanded(self, expansions: Mapping[str, Any], values: Sequence["Value"]) -> list["Value"]:
+    def expanded(self, expansions: Mapping[str, Any], values: Sequence[Value]) -> list[Value]:
         """Copy the steps that lead to these values onto a new tape, opening out some kinds."""
         tape, copies = Tape(), dict[int, Value]()
         for place in self.needed(values):
@@ -43,7 +43,7 @@ class Tape:
                 copies[place] = expand(*(copies[i] for i in operands))
         return [copies[value.place] for value in values]
 
-    def needed(self, outputs: Sequence["Value"]) -> list[int]:
+    def needed(self, outputs: Sequence[Value]) -> list[int]:
         """Return the places of the steps that lead to these values, in order."""
         live = {output.place for output in outputs}
         for place in range(max(live), -1, -1):
@@ -62,36 +62,36 @@ class Value:
     def equals(self, number: float) -> bool:
         return self.tape.steps[self.place] == ("constant", number)
 
-    def apply(self, name: str, *others: "Value | float") -> "Value":
+    def apply(self, name: str, *others: Value | float) -> Value:
         return self.tape.apply(name, self, *others)
 
-    def __add__(self, other: "Value | float") -> "Value":
+    def __add__(self, other: Value | float) -> Value:
         other = self.tape.value(other)
         return self if other.equals(0) else other if self.equals(0) else self.apply("add", other)
 
-    def __mul__(self, other: "Value | float") -> "Value":
+    def __mul__(self, other: Value | float) -> Value:
         other = self.tape.value(other)
         if self.equals(2) or other.equals(2):
             # Processors have adders to spare.
             return other + other if self.equals(2) else self + self
         return self if other.equals(1) else other if self.equals(1) else self.apply("mul", other)
 
-    def __sub__(self, other: "Value | float") -> "Value":
+    def __sub__(self, other: Value | float) -> Value:
         return self.apply("sub", other)
 
-    def __neg__(self) -> "Value":
+    def __neg__(self) -> Value:
         return self.apply("neg")
 
-    def __truediv__(self, other: "Value") -> "Value":
+    def __truediv__(self, other: Value) -> Value:
         # One reciprocal then serves every division by the same value.
         return self * other.apply("reciprocal")
 
-    def __lt__(self, other: "Value | float") -> "Value":
+    def __lt__(self, other: Value | float) -> Value:
         return self.apply("lt", other)
 
     __radd__, __rmul__ = __add__, __mul__
 
-    def choose(self, if_true: "Value | float", if_false: "Value | float") -> "Value":
+    def choose(self, if_true: Value | float, if_false: Value | float) -> Value:
         return self.apply("switch", if_true, if_false)
 
 

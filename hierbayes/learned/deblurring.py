@@ -19,7 +19,7 @@ def deblurrer(data: np.ndarray, sd: float, kernel: np.ndarray) -> Reconcile:
     scene = tuple(np.add(data.shape, kernel.shape) - 1)
     padded = [fft.next_fast_len(length, real=True) for length in scene]
     transfer, inner = fft.rfft2(kernel, padded), np.s_[: scene[0], : scene[1]]
-    seen = tuple(map(slice, np.subtract(kernel.shape, 1), scene))
+    seen = tuple(map(slice, np.subtract(kernel.shape, 1), scene, strict=True))
 
     def filtered(image: np.ndarray, gain: np.ndarray) -> np.ndarray:
         return fft.irfft2(fft.rfft2(image, padded) * gain, padded)

@@ -50,7 +50,7 @@ def read_fixed(fixed: Fixed, size: int) -> Gaussians:
         try:
             mean, cov = pair
             means[k] = np.reshape(mean, size)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise ValueError(
                 f"fixed[{k}]: expected a mean of {size} numbers and a covariance."
             ) from None

@@ -1,6 +1,5 @@
 """A fast, differentiable stand-in for a slow function."""
 
-import inspect
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -12,7 +11,7 @@ from pytensor.graph.basic import Variable
 from hierbayes.data.columns import plain
 from hierbayes.data.files import PathLike, read_arrays, write_arrays
 from hierbayes.distributions.typical import typical
-from hierbayes.kernels.calls import Layout, call, packed, unpacked
+from hierbayes.kernels.calls import Layout, arguments_of, call, packed, unpacked
 from hierbayes.learned.features import is_symbolic
 from hierbayes.learned.polynomial import Polynomial, fit_polynomial
 
@@ -50,7 +49,7 @@ class Emulator:
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function, self.calls, self.is_checked = function, 0, False
-        self.__signature__ = inspect.signature(function)
+        self.__signature__ = arguments_of(function)
         self._layout: Layout | None = None
         self._shape: tuple[int, ...] | None = None
         self._polynomial: Polynomial | None = None

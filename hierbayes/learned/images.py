@@ -111,7 +111,7 @@ class ImagePrior(Stored):
             guess = cleaned(self.mixture, guess, width, stride, shift)
             guess = reconcile(guess, width)
             tick(1)
-        return guess[*map(slice, margin, margin + shape)]
+        return guess[*map(slice, margin, margin + shape, strict=True)]
 
 
 def _blended(data: np.ndarray, sd: float, guess: np.ndarray, width: float) -> np.ndarray:

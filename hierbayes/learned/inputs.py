@@ -98,7 +98,7 @@ def read_bounds(bounds: Any, features: Features, rows: np.ndarray) -> np.ndarray
             side = features.in_order(side) or side
             side = np.broadcast_to(np.array(side, float).ravel(), features.size)
             found.append(np.where(np.isnan(side), free * np.inf, side))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError(
             f"bounds: expected (low, high), each a number, None or {features.size} of them; "
             "or a dict of (low, high) by name."

@@ -65,7 +65,9 @@ def spread(
     A feature that will be read between its values fills its cells evenly. A discrete one makes a
     hump in each, from which Gaussians leak less, and its bounds move out to the cells' edges.
     """
-    steps, is_whole, is_coarse = map(np.array, zip(*map(_spacing, rows.T, labels), strict=True))
+    steps, is_whole, is_coarse = map(
+        np.array, zip(*map(_spacing, rows.T, labels, strict=True), strict=True)
+    )
     stays = (is_whole & (discrete != "none")) | (is_coarse & (discrete == "coarse"))
     lattice = Lattice(steps * stays, rows[0].clip(*bounds))
     if not steps.any():

@@ -59,7 +59,7 @@ class _Likelihood:
         self.rows, self.size = len(columns["norm"]), fixed.means.shape[1]
         self._bound: dict[int, Any] = {}
 
-    def take(self, rows: Any) -> "_Likelihood":
+    def take(self, rows: Any) -> _Likelihood:
         return _Likelihood({n: v[rows] for n, v in self.columns.items()}, self.seen, self.fixed)
 
     def _evaluate(self, table: np.ndarray) -> tuple[float, np.ndarray]:

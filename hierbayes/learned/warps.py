@@ -38,7 +38,7 @@ class Warp(NamedTuple):
         bend = pt.log1p(pt.sqr((values - self.centre) / self.knee))
         return -np.log(self.knee * self.scale).sum() - 0.5 * bend.sum(axis=0)
 
-    def part(self, features: slice) -> "Warp":
+    def part(self, features: slice) -> Warp:
         return Warp(*(array[features] for array in self))
 
     def backward(self, warped: np.ndarray) -> np.ndarray:

@@ -1,6 +1,5 @@
 """A user's PyTensor function, traced once into a graph."""
 
-import inspect
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,6 +11,7 @@ from pytensor.graph.replace import vectorize_graph
 from pytensor.graph.traversal import ancestors
 
 from hierbayes.distributions.typical import is_random
+from hierbayes.kernels.calls import arguments_of
 from hierbayes.kernels.interpreter import Interpreter
 from hierbayes.kernels.signature import signature
 from hierbayes.models.parts import Scope
@@ -22,7 +22,7 @@ def argument_names(function: Callable[..., Any], priors: Mapping[str, Any]) -> l
     """Return the arguments that need values: those with no default, and those with a prior."""
     return [
         name
-        for name, argument in inspect.signature(function).parameters.items()
+        for name, argument in arguments_of(function).parameters.items()
         if argument.kind not in (argument.VAR_POSITIONAL, argument.VAR_KEYWORD)
         and (argument.default is argument.empty or name in priors)
     ]
@@ -79,7 +79,7 @@ def _check_by_row(label: str, run: Interpreter, columns: int, named: dict[str, V
     try:
         whole, part = (run(*values[:, :count], *parameters)[0] for count in (7, 3))
         is_by_row = np.allclose(np.broadcast_to(whole, 7)[:3], part, equal_nan=True)
-    except (ValueError, IndexError, AssertionError):
+    except ValueError, IndexError, AssertionError:
         is_by_row = False
     if not is_by_row:
         raise ValueError(

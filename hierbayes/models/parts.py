@@ -44,7 +44,7 @@ class Scope:
         named = self.model.named_vars_to_dims.get(self.full(name)) or ()
         return tuple(dim.rpartition("::")[2] for dim in named if dim)
 
-    def with_rows(self, **replaced: Any) -> "Scope":
+    def with_rows(self, **replaced: Any) -> Scope:
         return replace(self, replaced={**self.replaced, **replaced})
 
 

@@ -1,6 +1,5 @@
 """A user's function from named parameters to an array, in PyTensor or in any Python."""
 
-import inspect
 import warnings
 from collections.abc import Callable, Collection
 from contextlib import suppress
@@ -13,7 +12,7 @@ from pytensor.graph.basic import Variable
 
 from hierbayes.data.columns import plain
 from hierbayes.distributions.typical import drawn, substituted, typical
-from hierbayes.kernels.calls import call
+from hierbayes.kernels.calls import arguments_of, call
 from hierbayes.models.drafts import Draft
 from hierbayes.models.functions import argument_names
 from hierbayes.models.parts import Scope
@@ -131,7 +130,7 @@ def _declared(
 ) -> dict[str, Any]:
     """Declare the function's parameters, and return their priors."""
     names = argument_names(function, draft.priors)[skipped:]
-    if any(a.kind == a.VAR_KEYWORD for a in inspect.signature(function).parameters.values()):
+    if any(a.kind == a.VAR_KEYWORD for a in arguments_of(function).parameters.values()):
         names += [name for name in draft.priors if name not in {*names, *taken}]
     if bare := [name for name in names if name not in draft.priors]:
         raise ValueError(f"priors: give one for each of {label}'s parameters: {bare}.")

@@ -58,7 +58,7 @@ class Attempt:
 class Method(Protocol):
     """A way of sampling."""
 
-    def attempts(self, setup: "Setup") -> Iterator[Attempt]:
+    def attempts(self, setup: Setup) -> Iterator[Attempt]:
         """Yield runs to try. It is resumed only if the last one did not converge."""
 
 

@@ -45,7 +45,7 @@ class PosteriorDraws:
     def has(self, name: str) -> bool:
         return name in self._variables
 
-    def thinned(self, count: int) -> "PosteriorDraws":
+    def thinned(self, count: int) -> PosteriorDraws:
         step = max(self.size // count, 1)
         return PosteriorDraws(self.model, {n: v[:, ::step] for n, v in self._variables.items()})
 

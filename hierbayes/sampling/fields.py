@@ -138,7 +138,7 @@ class FieldSetup(Setup):
         )
 
     def _attempt(self, method: str, why: str, starts: np.ndarray, make: Any) -> Attempt:
-        chains = list(map(make, starts, self.rng.spawn(len(starts))))
+        chains = list(map(make, starts, self.rng.spawn(len(starts)), strict=True))
         for chain in chains:
             chain.store_only(self.stored)
             chain.parallel = self.whole.dim > _WORTH_THREADS

@@ -23,7 +23,7 @@ class Sorter:
     """It acts only where swapping components leaves the density as it was, which a user's own
     priors or additions may have spoilt. Any labelling of a draw is then as good as any other."""
 
-    def __init__(self, target: "Target") -> None:
+    def __init__(self, target: Target) -> None:
         self.mixtures = []
         for part in likelihoods(target.model).values():
             if part.components and all(name in target.rvs for name in part.components):
@@ -49,7 +49,7 @@ class Sorter:
         return np.take_along_axis(points, self.order(points), axis=1) if self.mixtures else points
 
 
-def _is_symmetric(target: "Target", places: np.ndarray) -> bool:
+def _is_symmetric(target: Target, places: np.ndarray) -> bool:
     """A swap and a rotation generate every permutation. Try them near and far."""
     radii = np.geomspace(0.1, 2, 24)[:, None]
     noise = radii * np.random.default_rng(0).standard_normal((24, target.dim))

@@ -37,7 +37,7 @@ def as_tensor(variable: Any) -> Variable:
     return pt.as_tensor(variable, allow_xtensor_conversion=True)
 
 
-def structure_of(model: pm.Model, transforms: Transforms) -> tuple["Structure", list[Any]]:
+def structure_of(model: pm.Model, transforms: Transforms) -> tuple[Structure, list[Any]]:
     """Return the model's structure under these replaced transforms, and its data's values."""
     graphs = [*model.basic_RVs, *model.potentials, *model.deterministics]
     key: list[Any] = [len(model.free_RVs), len(model.observed_RVs), len(model.potentials)]

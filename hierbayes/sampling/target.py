@@ -37,7 +37,7 @@ class Target:
         self.rvs = {rv.name: rv for rv in self.structure.free}
         self.shapes = {name: np.shape(value) for name, value in zip(self.rvs, values, strict=True)}
         ends = np.cumsum([np.size(value) for value in values]).tolist()
-        self.slices = dict(zip(self.rvs, map(slice, [0, *ends], ends), strict=False))
+        self.slices = dict(zip(self.rvs, map(slice, [0, *ends], ends, strict=False), strict=False))
         # PyMC's starting point for a truncated variable can lie on the bound, at infinity here.
         self.support_point = np.nan_to_num(
             np.concatenate(values, axis=None, dtype=float), posinf=0, neginf=0
@@ -54,7 +54,7 @@ class Target:
     def __reduce__(self) -> tuple[Any, ...]:
         return Target, (self.model, self.transforms, self.compiled)
 
-    def with_transforms(self, transforms: Transforms) -> "Target":
+    def with_transforms(self, transforms: Transforms) -> Target:
         """Return the same posterior with exactly these transforms replaced."""
         is_same = transforms == self.transforms
         return self if is_same else Target(self.model, transforms, self.compiled)
@@ -140,7 +140,7 @@ class Target:
         def exists() -> bool:
             try:
                 self._density(order)
-            except (NotImplementedError, NullTypeGradError):
+            except NotImplementedError, NullTypeGradError:
                 return False
             return True
 
@@ -171,7 +171,7 @@ class Target:
             return np.array(
                 [np.concatenate(draw(rng), axis=None, dtype=float) for _ in range(count)]
             )
-        except (NotImplementedError, ValueError):
+        except NotImplementedError, ValueError:
             return np.tile(self.support_point, (count, 1))
 
     def variables(self, points: np.ndarray, *, derived: bool = False) -> dict[str, np.ndarray]:
@@ -206,7 +206,7 @@ class Target:
         pieces = function(*(variables[name] for name in self.rvs))
         return np.hstack([piece.reshape(len(piece), -1) for piece in pieces], dtype=float)
 
-    def from_other(self, other: "Target", points: np.ndarray) -> np.ndarray:
+    def from_other(self, other: Target, points: np.ndarray) -> np.ndarray:
         """Move points into these coordinates from another parameterisation of the model."""
         is_same = (other.transforms, other.slices) == (self.transforms, self.slices)
         return points if is_same else self.vectors(other.variables(points))

@@ -191,3 +191,12 @@ def test_a_prior_on_a_labelled_dim_is_matched_to_the_groups_by_label():
     for name in ("labelled", "ordered"):
         found = model[f"{name}::intercept"].eval({distance: [3.0, 1, 2]}, mode="FAST_COMPILE")
         assert found.tolist() == [11, 12, 13]
+
+
+def test_a_functions_annotations_are_never_evaluated():
+    def mean(level: Unimported):  # noqa: F821
+        return level * A
+
+    for function in (mean, hb.learned.Emulator(mean)):
+        model = hb.gaussian(B, mean=function, err=1, priors={"level": pm.Normal.dist()})
+        assert [rv.name for rv in model.free_RVs] == ["level"]

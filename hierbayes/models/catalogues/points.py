@@ -29,10 +29,10 @@ class Points:
     values: np.ndarray
     weights: np.ndarray
 
-    def times(self, factor: np.ndarray) -> "Points":
+    def times(self, factor: np.ndarray) -> Points:
         return replace(self, weights=self.weights * factor)
 
-    def pruned(self) -> "Points":
+    def pruned(self) -> Points:
         """Drop as many points of no weight as every object can spare."""
         order = np.argsort(self.weights == 0, axis=0, kind="stable")
         order = order[: max((self.weights > 0).sum(axis=0).max(), 1)]
@@ -43,11 +43,11 @@ class Points:
         # The shape must be finite even where the weight is zero.
         return Points(np.where(weights > 0, values, values[:, :1]), weights)
 
-    def by_cell(self, edges: Sequence[np.ndarray]) -> "Points":
+    def by_cell(self, edges: Sequence[np.ndarray]) -> Points:
         """Merge each cell's points into one at its centre, for a shape that is constant there."""
         shape, count = [len(axis) - 1 for axis in edges], self.weights.shape[1]
         check_size([*shape, count], "Use fewer bins.")
-        cells = np.ravel_multi_index(list(map(cell_of, self.values, edges)), shape)
+        cells = np.ravel_multi_index(list(map(cell_of, self.values, edges, strict=True)), shape)
         places = (cells * count + np.arange(count)).ravel()
         weights = np.bincount(places, self.weights.ravel(), np.prod(shape) * count)
         centres = np.meshgrid(*((axis[1:] + axis[:-1]) / 2 for axis in edges), indexing="ij")

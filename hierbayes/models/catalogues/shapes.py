@@ -215,7 +215,7 @@ class LogDensity:
 
     function: Callable[..., Any]
 
-    def traced(self, draft: Draft, columns: Mapping[str, Measured]) -> "_UsersShape":
+    def traced(self, draft: Draft, columns: Mapping[str, Measured]) -> _UsersShape:
         names = argument_names(self.function, {**draft.priors, **columns})
         properties = [name for name in names if name in columns]
 

@@ -34,7 +34,7 @@ class Flexible(GaussianX):
     components: int = 7
 
     @classmethod
-    def suited_to(cls, table: Table, along: int) -> "Flexible":
+    def suited_to(cls, table: Table, along: int) -> Flexible:
         """More rows can show finer structure, and are misled by less."""
         return cls(along, 5 + 2 * int(np.digitize(table.rows, [100, 2000, 20_000])))
 

@@ -147,7 +147,7 @@ def check_population(true_x: Any, table: Table, model: pm.Model, is_selected: bo
     if is_selected and not one:
         try:
             quantiles(true_x, np.full(table.rows + 1, 0.5)).eval(mode="FAST_COMPILE")
-        except (NotImplementedError, ValueError, TypeError, AssertionError):
+        except NotImplementedError, ValueError, TypeError, AssertionError:
             raise ValueError(
                 "Selection and this true_x cannot be combined: it must be one .dist() for all "
                 "rows, of a kind that pm.icdf supports, or one of those truncated. "

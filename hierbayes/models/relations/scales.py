@@ -27,7 +27,7 @@ def _rms(offsets: np.ndarray, weight: Any = None) -> float:
 
 def _apart(offsets: list[np.ndarray], weights: list[np.ndarray]) -> np.ndarray:
     """Return how much each predictor varies while the others are held still."""
-    sds = np.array(list(map(_rms, offsets, weights)))
+    sds = np.array(list(map(_rms, offsets, weights, strict=True)))
     if len(sds) == 1 or not sds.all():
         return sds
     scaled = np.column_stack(

@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 
@@ -10,6 +11,8 @@ import hierbayes as hb
 
 # A shell makes its background jobs ignore Ctrl-C, which some tests send.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+# Graphs are many small objects, and the default spends a sixth of the time looking through them.
+gc.set_threshold(100_000)
 matplotlib.use("Agg")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=20, database=None)
 settings.load_profile("seeded")

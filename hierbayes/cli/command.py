@@ -1,6 +1,7 @@
 """Options, files and exit status. Nothing heavy is imported until there is a table to fit."""
 
 import argparse
+import gc
 import json
 import sys
 from collections.abc import Sequence
@@ -60,6 +61,8 @@ def _parser() -> argparse.ArgumentParser:
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status."""
     options = _parser().parse_args(arguments)
+    # Importing PyMC makes millions of lasting objects, which the collector would search often.
+    gc.set_threshold(100_000)
     try:
         return _fit(options)
     except (ValueError, OSError, ModuleNotFoundError) as error:

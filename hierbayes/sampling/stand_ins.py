@@ -23,6 +23,8 @@ MOST_ROUNDS = 25
 # An error of this rms in the log density moves no mean by more than this many sds.
 _TOLERANCE, _TAIL_TOLERANCE = 0.1, 0.5
 _TYPICAL, _EXTREME = 14, 6
+# One time in twenty, the true rms is this many times that of so few points.
+_DOUBT = 1.46
 _CLOUD, _MARGIN = 1500, 1.3
 # While a step gains more log density than this, the posterior is still some way off.
 _FAR = 20.0
@@ -231,7 +233,7 @@ class StandIns:
         }
         for name, misses in derived.items():
             rms = np.sqrt(np.square(misses[:_TYPICAL]).mean(axis=0)).max(initial=0)
-            sizes[f"{name}, in units of its sd,"] = rms, np.abs(misses).max(initial=0)
+            sizes[f"{name}, in units of its sd,"] = _DOUBT * rms, np.abs(misses).max(initial=0)
         what, (bulk, worst) = max(
             sizes.items(), key=lambda item: max(np.divide(item[1], (_TOLERANCE, _TAIL_TOLERANCE)))
         )

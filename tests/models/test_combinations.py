@@ -10,6 +10,7 @@ import pytest
 from combinations import OPTIONS, ROWS, Case, uniforms
 from scipy import stats
 
+from hierbayes.checks.terms import data_simulator
 from hierbayes.distributions import likelihoods
 from hierbayes.sampling.draws import PosteriorDraws
 from hierbayes.sampling.target import Target
@@ -123,7 +124,11 @@ PREDICTED += [FIVE, ("curve", "selection y"), ("true_x own", "selection complete
 @pytest.mark.parametrize("options", PREDICTED, ids=" + ".join)
 def test_the_predictive_matches_brute_force(options):
     (case, model), count = built(options), 4000
-    draws = pm.draw(model["xy"], count, random_seed=1, mode="FAST_COMPILE")
+    simulate, rng = data_simulator(model), np.random.default_rng(1)
+    free = pm.draw(model.free_RVs, count, random_seed=1, mode="FAST_COMPILE")
+    names = [rv.name for rv in model.free_RVs]
+    points = (dict(zip(names, (v[i] for v in free), strict=True)) for i in range(count))
+    draws = np.array([simulate(point, rng)["xy"] for point in points])
     for row in range(ROWS):
         measured, chance = case.mock(row)
         if "y counts" in options:

@@ -10,6 +10,8 @@
 # Masses are in units of $6 \times 10^{14}\,M_\odot$. A relative error is the error of the log.
 
 # %%
+import os
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pymc as pm
@@ -89,6 +91,8 @@ shortcuts = {
     "x errors ignored": hb.regression(hb.Measured(x.values), y),
     "flat prior on true x": hb.regression(x, y, true_x=pm.Normal.dist(0, 100)),
 }
+if os.environ.get("QUICK"):
+    del shortcuts["flat prior on true x"]
 slopes = {"hierbayes": fit} | {name: hb.sample(m, seed=1) for name, m in shortcuts.items()}
 print("published: 0.70 ± 0.06")
 for name, result in slopes.items():

@@ -21,6 +21,8 @@
 # which falls only as $1/|m|$ far out, so that with no bound it has no finite integral.
 
 # %%
+import os
+
 import arviz as az
 import matplotlib.pyplot as plt
 import numpy as np
@@ -59,7 +61,10 @@ runs = {
     "hmc": (hb.sampling.HMC(target_accept=0.98), 10_000),
     "nuts": (hb.sampling.NUTS(target_accept=0.98), 20_000),
 }
-fits = {name: hb.sample(model, method=how, draws=n, seed=1) for name, (how, n) in runs.items()}
+shrink = 5 if os.environ.get("QUICK") else 1
+fits = {
+    name: hb.sample(model, method=how, draws=n // shrink, seed=1) for name, (how, n) in runs.items()
+}
 
 
 def describe(fit):

@@ -12,6 +12,8 @@
 # the real noise and that the model knows exactly.
 
 # %%
+import os
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pymc as pm
@@ -21,12 +23,13 @@ from hierbayes.data import degrade, fetch, gaussian_beam, pixel_window, read_map
 
 plt.rcParams["figure.dpi"] = 60
 
+nside = 16 if os.environ.get("QUICK") else 32
 sky = degrade(
     read_map(fetch("planck2018_maps/map_commander_nside_128.fits")),
     mask=read_map(fetch("planck2018_maps/com_mask_cutoff_0.9_nside_128.fits")),
     beam=gaussian_beam(60, 64) * pixel_window(128, 64),
-    new_beam=gaussian_beam(300, 64),
-    nside=32,
+    new_beam=gaussian_beam(300 * 32 / nside, 64),
+    nside=nside,
     noise=3.0,
     seed=1,
 )
@@ -62,9 +65,9 @@ plt.show()
 
 # %%
 ell, planck, minus, plus = np.loadtxt(
-    fetch("planck2018_spectrum/COM_PowerSpect_CMB-TT-full_R3.01.txt"), max_rows=28
+    fetch("planck2018_spectrum/COM_PowerSpect_CMB-TT-full_R3.01.txt"), max_rows=nside - 4
 ).T
-mode, low, high = hb.results.modes(fit, "dl").loc[2:29].values.T
+mode, low, high = hb.results.modes(fit, "dl").loc[2 : nside - 3].values.T
 deviation = (mode - planck) / np.where(mode > planck, plus, minus)
 rms, worst, ratio = np.sqrt(np.mean(deviation**2)), np.abs(deviation).max(), np.mean(mode / planck)
 print(f"deviations: rms {rms:.2f}σ, at most {worst:.2f}σ; mean ratio {ratio:.3f}")
@@ -86,7 +89,7 @@ plt.show()
 
 # %%
 name = "COM_PowerSpect_CMB-base-plikHM-TTTEEE-lowl-lowE-lensing-minimum-theory_R3.01.txt"
-best_dl = np.loadtxt(fetch(f"planck2018_spectrum/{name}"), skiprows=1, max_rows=63)[:, 1]
+best_dl = np.loadtxt(fetch(f"planck2018_spectrum/{name}"), skiprows=1, max_rows=2 * nside - 1)[:, 1]
 
 
 def tilted(ell, amplitude, tilt):

@@ -11,6 +11,8 @@
 # inside the sphere and 0 outside, and it equals $\pi^{N/2} / [2^N\,\Gamma(1 + N/2)]$.
 
 # %%
+import os
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -22,7 +24,7 @@ import hierbayes as hb
 
 plt.rcParams["figure.dpi"] = 60
 
-for n in (2, 5, 10):
+for n in (2,) if os.environ.get("QUICK") else (2, 5, 10):
     with pm.Model():
         radius_squared = (hb.flat(-1, 1, name="x", shape=n) ** 2).sum()
         pm.Potential("inside", pm.math.where(radius_squared < 1, 0, -np.inf))

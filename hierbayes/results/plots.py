@@ -58,7 +58,7 @@ def plot_fit(
 
 def sketches(model: pm.Model, fit: xr.DataTree, name: str | None) -> Sequence[AnySketch]:
     """Return what one part of a model has to plot."""
-    draws = as_draws(model, thinned(model, fit, 2000))
+    draws = as_draws(model, thinned(model, fit, 500))
     return find_part(model, name).sketches(draws, np.random.default_rng(0))
 
 

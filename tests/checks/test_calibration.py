@@ -46,6 +46,7 @@ def test_a_wrong_model_fails(shift, sd, words):
     assert not found.passed and f"mean is mostly {words}" in found.verdict
 
 
+@pytest.mark.slow
 def test_limits_need_a_simulator_that_builds_afresh():
     def censored(y, priors=PRIORS):
         return hb.regression(
@@ -66,6 +67,7 @@ def test_limits_need_a_simulator_that_builds_afresh():
     assert hb.calibrate(model, simulate=simulate, replicates=40, seed=1).passed
 
 
+@pytest.mark.slow
 def test_an_ordering_and_a_potential_shape_the_prior():
     with pm.Model() as model:
         x = pm.Normal("x", shape=2, transform=pm.distributions.transforms.ordered, initval=[-1, 1])

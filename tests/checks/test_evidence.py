@@ -39,6 +39,7 @@ def test_the_stated_error_is_the_real_one(method):
     assert 0.001 < stats.chi2(40).cdf(chi2) < 0.999
 
 
+@pytest.mark.slow
 def test_tempering_agrees_within_its_error():
     with pm.Model() as model:
         x = pm.Normal(
@@ -61,6 +62,7 @@ def test_tempering_agrees_within_its_error():
     assert abs(found.log_z - integral(logp, grid, grid)) < 3 * found.error < 0.15
 
 
+@pytest.mark.slow
 def test_a_regression_and_a_data_vector_match_the_closed_form():
     exact = stats.multivariate_normal(cov=LINE_COV).logpdf(TABLE.y)
     assert_near(hb.evidence(hb.regression(EXACT, Y, priors=LINE), seed=1), exact)
@@ -73,6 +75,7 @@ def test_a_regression_and_a_data_vector_match_the_closed_form():
         assert_near(hb.evidence(model, seed=1), exact)
 
 
+@pytest.mark.slow
 def test_true_values_give_the_same_evidence_integrated_or_sampled():
     few = [hb.Measured(c.values[:8], c.err[:8]) for c in (X, Y)]
     models = (hb.regression(*few, priors=LINE | POPULATION, latent=flag) for flag in (False, True))

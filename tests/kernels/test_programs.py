@@ -114,6 +114,7 @@ def test_a_small_graph_matches_pytensor_and_ignores_the_branch_not_taken():
     np.testing.assert_allclose(np.hstack(found), np.hstack(expected), rtol=1e-12)
 
 
+@pytest.mark.slow
 def test_code_from_the_disk_cache_rounds_as_fresh_code_does(tmp_path):
     script = """
 import numpy as np, pytensor.tensor as pt
@@ -158,6 +159,7 @@ def test_signatures_ignore_data_but_not_constants_or_wiring():
     assert key([1.0]) != key([1.0], flip=True)
 
 
+@pytest.mark.slow
 def test_batches_of_sums_of_exponentials_and_of_solves_match_single_points():
     x, rng = pt.dvector(shape=(3,)), np.random.default_rng(0)
     root, points = np.tril(rng.random((3, 3))) + np.eye(3), rng.normal(size=(5, 3))

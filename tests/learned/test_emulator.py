@@ -132,6 +132,7 @@ def test_it_works_twice_in_a_plain_pymc_model():
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.slow
 def test_it_recovers_from_a_first_step_onto_a_bound(seed):
     def bump(height, width):
         return float(height) * np.exp(-((T - 1) ** 2) / (2 * float(width) ** 2))
@@ -167,6 +168,7 @@ def test_a_fit_in_a_batch_does_not_depend_on_the_one_before():
     assert fits[0].posterior.equals(fits[1].posterior)
 
 
+@pytest.mark.slow
 def test_a_function_that_it_cannot_follow_is_an_error():
     rng = np.random.default_rng(0)
     noisy = Emulator(lambda level: np.full(3, float(level)) + rng.normal(0, 0.1, 3))

@@ -38,6 +38,7 @@ def detected():
     return hb.learn_likelihood(theta, np.where(x > 0, x, np.nan), bounds=(0, None), seed=1)
 
 
+@pytest.mark.slow
 def test_a_shared_parameter_multiplies_over_rows(skewed):
     data = np.random.default_rng(2).gumbel(0.5, 1, 25)
     with pm.Model() as model:
@@ -53,6 +54,7 @@ def test_a_shared_parameter_multiplies_over_rows(skewed):
     assert new.posterior_predictive["x"].mean() == pytest.approx(data.mean(), abs=0.3)
 
 
+@pytest.mark.slow
 def test_parameters_may_be_hierarchical(skewed):
     rng = np.random.default_rng(2)
     data, z = rng.gumbel(rng.normal(0.5, 0.7, 15), 0.8), np.linspace(-6, 6, 121)
@@ -91,6 +93,7 @@ def test_selection_of_a_shared_parameter(detected, kind):
     assert_close(hb.sample(model, seed=1), "mean", *moments(logp))
 
 
+@pytest.mark.slow
 def test_selection_from_a_population(detected):
     data = np.random.default_rng(3).normal(0.8, 1.25**0.5, 20)
     seen, z = data[data > 0], special.ndtri((np.arange(50) + 0.5) / 50)
@@ -113,6 +116,7 @@ def test_a_selected_catalogue_is_not_taken_for_a_whole_one():
 
 
 @pytest.mark.parametrize("kind", ["poisson", "bernoulli"])
+@pytest.mark.slow
 def test_counts_give_the_likelihood_of_counts(kind):
     rng = np.random.default_rng(1)
     theta = rng.uniform(-3.2, 3.2, 20_000)

@@ -91,6 +91,7 @@ def test_rejection_approaches_the_posterior():
         rejection_abc(theta, x, [50.0])
 
 
+@pytest.mark.slow
 def test_rounds_reach_a_tiny_posterior_in_a_corner_of_the_prior():
     """It fills 10⁻⁸ of the prior, so rejection from that would never end."""
 
@@ -108,6 +109,7 @@ def test_rounds_reach_a_tiny_posterior_in_a_corner_of_the_prior():
     assert hb.summary(fit).loc["a", "r_hat"] < 1.01
 
 
+@pytest.mark.slow
 def test_rounds_keep_the_prior_and_not_the_proposal():
     """Without a correction each round would count the data again, and the width would shrink."""
     with pm.Model() as prior:
@@ -136,6 +138,7 @@ def test_other_constraints_hold():
     assert draws["outer"].mean() == pytest.approx(1.02, abs=0.15)
 
 
+@pytest.mark.slow
 def test_rounds_survive_an_interruption(tmp_path):
     calls = []
 

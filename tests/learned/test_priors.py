@@ -63,6 +63,7 @@ def test_data_beyond_the_catalogue_are_an_error(pair):
 
 
 @pytest.mark.parametrize("selection", [None, hb.Threshold(lower=4.0)])
+@pytest.mark.slow
 def test_as_true_x_it_matches_the_real_population(gamma, selection):
     rng = np.random.default_rng(2)
     true_x = rng.gamma(3, 1, 50)

@@ -82,6 +82,7 @@ def test_a_pair_matches_brute_force_or_is_refused_by_name(pair):
 
 
 @pytest.mark.parametrize("options", LARGER, ids=" + ".join)
+@pytest.mark.slow
 def test_larger_combinations_match_brute_force(options):
     check_likelihood(options)
 

@@ -41,6 +41,7 @@ def test_known_errors_and_no_scatter_give_weighted_least_squares():
 @pytest.mark.parametrize(
     "options", [{}, {"corr": 0.6, "exact_x": slice(5), "exact_y": slice(3, 8)}]
 )
+@pytest.mark.slow
 def test_integrated_and_explicit_latents_agree(method, options):
     data = simulate(25, **options)
     models = [hb.regression(data.x, data.y, corr=data.corr, latent=keep) for keep in (False, True)]
@@ -58,6 +59,7 @@ def test_integrated_and_explicit_latents_agree(method, options):
                 assert (first == column.values[row]).all() and (second == column.values[row]).all()
 
 
+@pytest.mark.slow
 def test_a_users_gaussian_population_matches_the_integrated_one_with_some_exact_rows():
     data = simulate(30, exact_x=slice(20))
     priors = {"x_mean": pm.Normal.dist(0, 5), "x_sd": 1}
@@ -154,6 +156,7 @@ def test_small_tables_and_zero_scatter_converge(seed, rows, scatter):
     assert abs(slope.median() - 2) < 5 * slope.std()
 
 
+@pytest.mark.slow
 def test_linked_lines_share_a_variable_and_work_with_pymc_and_arviz():
     first, second = simulate(30, seed=1), simulate(20, seed=2, exact_x=slice(None))
     with pm.Model() as model:
@@ -228,6 +231,7 @@ def test_priors_scaled_to_replaced_data_are_noticed():
         hb.sample(model, seed=1)
 
 
+@pytest.mark.slow
 def test_huge_x_errors_are_left_to_a_sampler_that_finds_the_tail():
     data, rng = simulate(200), np.random.default_rng(1)
     model = hb.regression(hb.Measured(data.true_x + rng.normal(0, 5, 200), 5), data.y)
@@ -262,7 +266,7 @@ X, Y = hb.Measured([1, 2, 4], 0.1), hb.Measured([2, 3, 7], 0.1)
         (X, Y, {"priors": {"scatter": -1}}, "not negative"),
         (X, Y, {"priors": {"slope": "flat"}}, "expected a number"),
         (X, Y, {"priors": {"slope": pm.Normal.dist(shape=2)}}, "scalar"),
-        (X, Y, {"priors": {"slope": 2 * pm.Normal.dist()}}, "not a variable of this model"),
+        (X, Y, {"priors": {"slope": 2 * pm.Normal.dist()}}, "is arithmetic on a"),
         (
             hb.Measured(X.values),
             hb.Measured(Y.values, [1, 0, 1]),

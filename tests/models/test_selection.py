@@ -36,6 +36,7 @@ def assert_near(fit, **truths):
 
 @pytest.mark.parametrize("x_err", [0, 0.3])
 @pytest.mark.parametrize("kind", POPULATIONS)
+@pytest.mark.slow
 def test_ignoring_a_cut_biases_the_slope_and_modelling_it_does_not(kind, x_err):
     x, y, cut = cut_catalogue(kind, x_err)
     naive = hb.sample(hb.regression(x, y), seed=1).posterior["slope"]
@@ -46,6 +47,7 @@ def test_ignoring_a_cut_biases_the_slope_and_modelling_it_does_not(kind, x_err):
 
 
 @pytest.mark.parametrize("cut", [None, 0.3])
+@pytest.mark.slow
 def test_groups_at_different_x_do_not_bias_the_slope(cut):
     rng = np.random.default_rng(0)
     group = rng.integers(5, size=1200)
@@ -67,6 +69,7 @@ def test_groups_at_different_x_do_not_bias_the_slope(cut):
     np.testing.assert_allclose(line, expected)
 
 
+@pytest.mark.slow
 def test_two_predictors_correlated_errors_limits_outliers_and_a_threshold_together():
     rng, size = np.random.default_rng(0), 1200
     first = rng.normal(1, 1, size)
@@ -94,6 +97,7 @@ def test_two_predictors_correlated_errors_limits_outliers_and_a_threshold_togeth
 
 
 @pytest.mark.parametrize("relation", ["linear", lambda x, intercept, slope: intercept + slope * x])
+@pytest.mark.slow
 def test_predictions_respect_the_cut_or_show_the_parent(relation):
     priors = {
         "intercept": 0,
@@ -143,6 +147,7 @@ def test_a_selection_too_sharp_for_its_grid_is_an_error_even_at_a_fixed_length()
 
 @pytest.mark.parametrize("true_components", [1, 2, 3])
 @pytest.mark.filterwarnings("ignore:The mixture's separate components")
+@pytest.mark.slow
 def test_a_mixture_converges_whatever_its_labels_do(true_components):
     rng = np.random.default_rng(0)
     true_x = rng.normal(4 * rng.integers(true_components, size=300), 0.7)

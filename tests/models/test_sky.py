@@ -64,12 +64,14 @@ def test_gibbs_is_the_default_and_matches_the_dense_likelihood(free):
     assert_exact(free[1], Dense(**DATA))
 
 
+@pytest.mark.slow
 def test_nuts_matches_the_dense_likelihood():
     fit = hb.sample(hb.sky(**DATA), method="nuts", seed=1)
     assert fit.attrs["method"] == "nuts" and "alm" not in fit.posterior
     assert_exact(fit, Dense(**DATA))
 
 
+@pytest.mark.slow
 def test_a_weak_signal_matches_the_dense_likelihood_and_is_covered():
     data, truth = simulate(level=0.3, seed=1)
     fit = hb.sample(hb.sky(**data), seed=1)
@@ -85,6 +87,7 @@ def test_the_dense_check_can_fail(free):
 
 
 @pytest.mark.parametrize("method", ["gibbs", "nuts"])
+@pytest.mark.slow
 def test_a_whole_sky_matches_the_closed_form(method):
     data, _ = simulate(nside=8, lmax=10, level=0.7, is_masked=False)
     cl = hb.sample(hb.sky(**data), method=method, seed=1).posterior["cl"].values
@@ -94,6 +97,7 @@ def test_a_whole_sky_matches_the_closed_form(method):
     assert_uniform(total.sf(cl * data["beam"][2:] ** 2 + floor) / total.sf(floor))
 
 
+@pytest.mark.slow
 def test_bandpowers_match_the_dense_likelihood():
     fit = hb.sample(hb.sky(**DATA, spectrum=Bandpowers([2, 4, 9])), seed=1)
     assert fit.posterior["band"].values.tolist() == [2.5, 6.0, 12.5]
@@ -102,6 +106,7 @@ def test_bandpowers_match_the_dense_likelihood():
 
 
 @pytest.mark.parametrize("is_emulated", [False, True])
+@pytest.mark.slow
 def test_parameters_match_quadrature(is_emulated):
     plain = hb.learned.Emulator(lambda ell, amplitude, tilt: power_law(ell, amplitude, float(tilt)))
     model = hb.sky(**DATA, spectrum=plain if is_emulated else power_law, priors=POWER_LAW)
@@ -116,6 +121,7 @@ def test_parameters_match_quadrature(is_emulated):
         assert abs(draws.std() - sd) < 4 * az.mcse(draws, method="sd")
 
 
+@pytest.mark.slow
 def test_it_stays_right_when_a_user_adds_to_the_model():
     with pm.Model() as model:
         hb.sky(**SMALL, name="cmb")
@@ -127,6 +133,7 @@ def test_it_stays_right_when_a_user_adds_to_the_model():
     assert_exact(fit, Dense(**SMALL), None, lambda factor, ell: -1.5 * np.log(factor) * (ell == 3))
 
 
+@pytest.mark.slow
 def test_a_sky_that_a_user_constrains_is_kept_and_not_redrawn():
     with hb.sky(**SMALL, priors={"cl": SMALL_TRUTH}) as model:
         pm.Normal("probe", model["alm"][3], 3.0, observed=40.0)
@@ -177,6 +184,7 @@ def test_the_report_shows_the_spectrum_and_maps_of_a_saved_fit(free, tmp_path):
         hb.latents(hb.sky(**DATA | {"noise": 1.01 * DATA["noise"]}), fit)
 
 
+@pytest.mark.slow
 def test_pymc_and_arviz_work_on_the_model():
     model = hb.sky(**SMALL, priors={"dl": pm.LogNormal.dist(6, 1)})
     fit = pm.sample(100, tune=100, chains=1, model=model, random_seed=1, progressbar=False)
@@ -264,6 +272,7 @@ def test_residuals_that_the_model_cannot_explain_fail(change, reason):
     assert not caught.value.fit.attrs["converged"]
 
 
+@pytest.mark.slow
 def test_a_power_that_rests_on_the_default_bound_fails():
     patch = hp.pix2vec(4, np.arange(192))[2] > 0.7
     with pytest.raises(hb.ConvergenceError, match="says too little of cl at ℓ = 2"):

@@ -13,6 +13,7 @@ import hierbayes as hb
 
 @pytest.mark.parametrize("width", [1, 9])
 @pytest.mark.parametrize("is_multivariate", [False, True])
+@pytest.mark.slow
 def test_neals_funnel(width, is_multivariate):
     with pm.Model():
         v = pm.Normal("v", 0, 3)
@@ -26,6 +27,7 @@ def test_neals_funnel(width, is_multivariate):
     assert fit.attrs["method"] == "nuts" and "funnel" in fit.attrs["reason"]
 
 
+@pytest.mark.slow
 def test_a_funnel_hidden_in_a_potential():
     with pm.Model():
         v = pm.Normal("v", 0, 3)
@@ -48,6 +50,7 @@ def test_a_centred_hierarchy_with_weak_or_strong_data(err):
 
 
 @pytest.mark.parametrize("extra", [1, 15])
+@pytest.mark.slow
 def test_a_bound_and_a_hard_wall(extra):
     with pm.Model():
         pm.Normal("y", pm.Uniform("bounded", 0, 1), 0.1, observed=-0.3)
@@ -71,6 +74,7 @@ def test_strong_correlations(dim):
 
 
 @pytest.mark.parametrize("dim", [2, 14])
+@pytest.mark.slow
 def test_a_black_box(dim):
     @wrap_py([pt.dvector], [pt.dscalar])
     def laplace(x):
@@ -125,6 +129,7 @@ def test_a_negligible_peak_traps_no_chain_of_a_discrete_model():
         assert_moments(hb.sample(seed=1).posterior["x"][..., 0], 12, 0.5)
 
 
+@pytest.mark.slow
 def test_an_improper_posterior_is_refused_with_its_draws():
     with pm.Model(), pytest.raises(hb.ConvergenceError, match="improper") as caught:
         pm.Flat("x")

@@ -53,12 +53,14 @@ def here():
     return everything(None)
 
 
+@pytest.mark.slow
 def test_a_process_pool_gives_the_same_results(here):
     with pool(2) as executor:
         for found, expected in zip(everything(executor), here, strict=True):
             np.testing.assert_array_equal(found, expected)
 
 
+@pytest.mark.slow
 def test_a_dask_cluster_gives_the_same_results_though_a_worker_dies(here, tmp_path):
     from distributed import Client, LocalCluster
 

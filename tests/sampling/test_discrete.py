@@ -34,6 +34,7 @@ def test_coupled_labels_match_enumeration():
     assert_moments(fit.posterior["z"].sum("z_dim_0"), *moments(states.sum(axis=1), logp))
 
 
+@pytest.mark.slow
 def test_a_change_point_matches_its_closed_form():
     counts = np.random.default_rng(0).poisson(np.repeat([4, 2], 15))
     with pm.Model():
@@ -99,6 +100,7 @@ def test_an_indicator_that_cannot_flip_settles_where_the_mass_is():
         assert (hb.sample(seed=1).posterior["on"] == 1).all()
 
 
+@pytest.mark.slow
 def test_an_indicator_that_cannot_flip_between_equal_masses_is_refused():
     with pm.Model(), pytest.raises(hb.ConvergenceError, match="disagree"):
         covariance = pm.math.switch(pm.Bernoulli("on", 0.5), 0.999 + 0.001 * np.eye(8), np.eye(8))

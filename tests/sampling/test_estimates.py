@@ -33,6 +33,7 @@ def test_a_very_noisy_estimator_gives_the_exact_posterior(tmp_path):
     hb.report(model, fit, tmp_path / "fit.html")
 
 
+@pytest.mark.slow
 def test_it_joins_other_steps():
     with pm.Model() as model:
         sd, is_shifted = pm.Uniform("sd", 0.2, 1.5), pm.Bernoulli("is_shifted", 0.5)
@@ -51,6 +52,7 @@ def test_it_joins_other_steps():
         assert abs(row["mean"] - mean) < 4 * row["sd"] / row["ess_bulk"] ** 0.5
 
 
+@pytest.mark.slow
 def test_pymc_can_take_the_step():
     with build():
         pm.Normal("beside")

@@ -64,6 +64,7 @@ def test_hmc_takes_a_fixed_number_of_steps():
     assert (statistics["n_steps"] == 7).all() and not statistics["reached_max_treedepth"].any()
 
 
+@pytest.mark.slow
 def test_gibbs_draws_thousands_of_gaussian_latents_exactly():
     y = np.random.default_rng(0).normal(3, 2, 2000)
     with pm.Model():
@@ -123,6 +124,7 @@ def test_the_order_of_a_sweep(order):
     assert sweeps == ["abc", "cba"] * 50 if order == "reversing" else len(set(sweeps)) == 6
 
 
+@pytest.mark.slow
 def test_gibbs_gives_a_large_smooth_block_to_nuts():
     with pm.Model():
         pm.Gamma("x", 3 + pm.Bernoulli("k", 0.5), 1, shape=14)

@@ -81,6 +81,7 @@ def test_a_made_up_seed_is_recorded():
 
 
 @short_runs
+@pytest.mark.slow
 def test_executors_give_the_same_draws():
     spawn = multiprocessing.get_context("spawn")
     with ThreadPoolExecutor(3) as threads, ProcessPoolExecutor(2, spawn) as processes:
@@ -93,6 +94,7 @@ def test_executors_give_the_same_draws():
 
 
 @pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs Linux's CPU affinity")
+@pytest.mark.slow
 def test_one_core_gives_the_same_draws():
     script = """
 import os, sys

@@ -15,6 +15,7 @@ from hierbayes.distributions.gaussians import (
     MEAN,
     Gaussian,
     drawn_between,
+    drawn_place,
     independent,
     log_density,
     log_density_of_pair,
@@ -132,7 +133,8 @@ class Observed(NamedTuple):
                 z = draw_between(*rows._gap_bounds(mean, precision), noise("uniform"))
                 gap = mean + z / pt.sqrt(precision)
             else:
-                eta = pick(*rows._counts(mean, precision, noise("uniform")), noise)
+                eta, log_mass = rows._counts(mean, precision, noise("uniform"))
+                eta = eta[0] + (eta[1] - eta[0]) * drawn_place(log_mass, noise)
                 gap = eta - pt.log(self.counts + 0.5)
         if self.sides is not None:
             known += drawn_between(*rows._side(known), noise)

@@ -106,7 +106,8 @@ class _LogUniform(Continuous):
 class _LogInterval(Transform):
     """The logit of the share of the range, in the logarithm."""
 
-    name = "log_interval"
+    # PyMC finds a variable's own name by cutting at the last underscore.
+    name = "loginterval"
     ndim_supp = 0
 
     def forward(self, value: Variable, *inputs: Variable) -> Variable:

@@ -10,6 +10,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.op import Op
+from pytensor.graph.replace import _vectorize_node
 
 type Layout = tuple[tuple[str, tuple[int, ...]], ...]
 
@@ -20,7 +21,7 @@ def arguments_of(function: Callable[..., Any]) -> inspect.Signature:
 
 
 class Call(Op):
-    """Apply a function of named arrays to one flat vector of them. It has no gradient.
+    """Apply a function of named arrays to each flat vector of them. It has no gradient.
 
     ``stand_in`` is what can approximate it, if anything can.
     """
@@ -33,9 +34,12 @@ class Call(Op):
         self.function, self.layout, self.shape, self.stand_in = function, layout, shape, stand_in
 
     def make_node(self, values: Variable) -> Apply:
-        return Apply(self, [values], [pt.tensor(dtype="float64", shape=self.shape)])
+        shape = *values.type.shape[:-1], *self.shape
+        return Apply(self, [values], [pt.tensor(dtype="float64", shape=shape)])
 
     def apply(self, values: np.ndarray) -> np.ndarray:
+        if values.ndim > 1:
+            return np.array([*map(self.apply, values)]).reshape(*values.shape[:-1], *self.shape)
         named = unpacked(values, self.layout)
         try:
             result = np.array(self.function(**named), float)
@@ -50,7 +54,15 @@ class Call(Op):
         outputs[0][0] = self.apply(inputs[0])
 
     def infer_shape(self, node: Apply, shapes: Any) -> list[tuple[int, ...]]:
-        return [self.shape]
+        return [(*shapes[0][:-1], *self.shape)]
+
+
+@_vectorize_node.register(Call)
+def _vectorize(op: Call, node: Apply, batch: Variable) -> Apply:
+    """Loop over the function alone, so that the rest of a graph still runs on whole batches."""
+    return (op if batch.ndim == 1 else Call(op.function, op.layout, op.shape, None)).make_node(
+        batch
+    )
 
 
 def call(

@@ -30,6 +30,7 @@ from pytensor.tensor.rewriting.math import local_pow_specialize
 from pytensor.xtensor.type import XTensorType
 
 import hierbayes.kernels.batch_rules  # noqa: F401
+from hierbayes.kernels.calls import Call
 from hierbayes.kernels.fusion import fuse_row_sums
 from hierbayes.kernels.interpreter import Interpreter
 from hierbayes.kernels.jax_programs import on_jax
@@ -295,7 +296,7 @@ def _loops_in_python(node: Apply) -> bool:
         batch = node.outputs[0].type.shape[: node.op.batch_ndim(node)]
         if any(length != 1 for length in batch):
             return True
-    return calls_python(node.op) or isinstance(node.op, Scan)
+    return isinstance(node.op, Scan) or (calls_python(node.op) and not isinstance(node.op, Call))
 
 
 def _batch(inputs: list[Variable], outputs: list[Variable], fixed: list[Variable]) -> Function:

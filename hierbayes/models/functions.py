@@ -5,10 +5,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import pytensor.scalar as ps
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 from pytensor.graph.replace import vectorize_graph
-from pytensor.graph.traversal import ancestors
+from pytensor.graph.traversal import ancestors, toposort
+from pytensor.tensor.elemwise import DimShuffle
 
 from hierbayes.distributions.typical import is_random
 from hierbayes.kernels.calls import arguments_of
@@ -16,6 +18,11 @@ from hierbayes.kernels.interpreter import Interpreter
 from hierbayes.kernels.signature import signature
 from hierbayes.models.parts import Scope
 from hierbayes.models.priors import shape_of
+
+_TOTAL = (
+    *(DimShuffle, ps.Add, ps.Sub, ps.Mul, ps.Neg, ps.Sqr, ps.Pow, ps.Abs, ps.Maximum, ps.Minimum),
+    *(ps.Exp, ps.Sin, ps.Cos, ps.Tanh, ps.ArcTan, ps.Erf, ps.Sigmoid, ps.Softplus),
+)
 
 
 def argument_names(function: Callable[..., Any], priors: Mapping[str, Any]) -> list[str]:
@@ -41,6 +48,28 @@ class Traced:
         """Apply it to columns, which may have leading axes."""
         values = [*map(pt.atleast_1d, columns), *(scope[name] for name in self.parameters)]
         return vectorize_graph(self.output, dict(zip(self.inputs, values, strict=True)))
+
+    @property
+    def is_total(self) -> bool:
+        """Whether it is surely defined and continuous at every value of its columns."""
+        moving = set(self.inputs[: len(self.inputs) - len(self.parameters)])
+        for node in toposort([self.output]):
+            if not moving.intersection(node.inputs):
+                continue
+            moving.update(node.outputs)
+            op, first, last = (
+                getattr(node.op, "scalar_op", node.op),
+                node.inputs[0],
+                node.inputs[-1],
+            )
+            if isinstance(op, ps.Pow) and first in moving:
+                power = pt.get_underlying_scalar_constant_value(last, raise_not_constant=False)
+                is_total = not isinstance(power, Variable) and power in range(10)
+            else:
+                is_total = isinstance(op, _TOTAL) or (op == ps.true_div and last not in moving)
+            if not is_total:
+                return False
+        return True
 
 
 def trace(

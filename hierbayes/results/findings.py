@@ -1,5 +1,6 @@
 """The checks of a fit's priors and predictions, in plain words."""
 
+from functools import cache
 from timeit import repeat
 
 import pymc as pm
@@ -14,19 +15,28 @@ from hierbayes.sampling.pairing import as_draws, thinned
 
 # Rare enough that a dozen features of a right model seldom give a false alarm.
 _RARE = 0.005
-_SLOW = 0.003
+# Seconds for one likelihood, past which a check takes a quarter of the draws, or is left out.
+_THINNED, _SLOW = 0.0004, 0.0025
 
 
 def findings(model: pm.Model, fit: xr.DataTree) -> list[str]:
     """Return both checks' sentences. A check that cannot be run must not cost the whole report."""
-    found = []
+    found, seconds = [], cache(lambda: _seconds_a_draw(model, fit))
     for name, check in {"predictive_check": _predictive, "prior_sensitivity": _prior}.items():
         try:
-            too_slow = [f"The model is slow, so this page leaves out hb.checks.{name}."]
-            found += too_slow if _seconds_a_draw(model, fit) > _SLOW else check(model, fit)
+            if seconds() > _SLOW:
+                found.append(f"The model is slow, so this page leaves out hb.checks.{name}.")
+            else:
+                found += check(model, _shortened(model, fit) if seconds() > _THINNED else fit)
         except Exception as error:
             found.append(f"hb.checks.{name} cannot be run on this model and fit: {error}")
     return found
+
+
+def _shortened(model: pm.Model, fit: xr.DataTree) -> xr.DataTree:
+    short = fit.copy()
+    short["posterior"] = xr.DataTree(thinned(model, fit, 250))
+    return short
 
 
 def _seconds_a_draw(model: pm.Model, fit: xr.DataTree) -> float:

@@ -14,7 +14,7 @@ from pytensor.graph.traversal import ancestors
 from hierbayes.kernels.programs import program
 from hierbayes.sampling.progress import progress
 
-_PIECE = 2**21
+_PIECE = 2**18
 
 
 class _Blanks:

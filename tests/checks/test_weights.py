@@ -89,3 +89,12 @@ def test_jeffreys_prior_gives_the_gamma_posterior(bounds):
 def test_jeffreys_prior_needs_two_positive_bounds(bounds):
     with pytest.raises(ValueError, match="0 < low < high"):
         hb.jeffreys(*bounds)
+
+
+def test_pymc_finds_the_log_likelihood_under_a_bounded_jeffreys_prior():
+    with pm.Model():
+        pm.Poisson("counts", hb.jeffreys(0.1, 50, name="rate"), observed=[3])
+        fit = hb.sample(seed=1)
+        pm.compute_log_likelihood(fit, progressbar=False, compile_kwargs={"mode": "FAST_COMPILE"})
+    exact = stats.poisson.logpmf(3, fit.posterior["rate"])
+    np.testing.assert_allclose(fit.log_likelihood["counts"][..., 0], exact)

@@ -316,3 +316,19 @@ def test_true_x_under_varying_scatter_is_sampled_relative_to_both_measurements()
     target = Target(hb.regression(x, y, scatter=hb.models.Varying(), priors=priors))
     points = np.random.default_rng(0).normal(size=(5, 3))
     assert np.ptp(target.logps(points) + 0.5 * (points**2).sum(axis=1)) < 1e-9
+
+
+@pytest.mark.parametrize(
+    ("curve", "is_guided"),
+    [
+        (lambda x, a: a * x + 0 * x**2 / a, True),
+        (lambda x, a: a * x + 0 * pm.math.log(x), False),
+        (lambda x, a: a * x + 0 * x**1.5, False),
+    ],
+)
+def test_y_guides_true_x_only_on_a_curve_that_is_defined_everywhere(curve, is_guided):
+    priors = {"a": 2, "scatter": 0.1, "x_mean": 5, "x_sd": 1}
+    x, y = hb.Measured([5.1, 4, 5.7], 0.5), hb.Measured([10.5, 7.5, 11], 0.1)
+    target = Target(hb.regression(x, y, relation=curve, priors=priors))
+    points = np.random.default_rng(0).normal(size=(5, 3))
+    assert (np.ptp(target.logps(points) + 0.5 * (points**2).sum(axis=1)) < 1e-9) == is_guided

@@ -190,7 +190,10 @@ class PopulationPosterior(Part):
         limits = [scope.array(f"{name}_bounds") for name in self.properties]
         clipped = [column.clip(*ends) for column, ends in zip(values, limits, strict=True)]
         log_shape = self.log_shape(scope, [pytensor.shared(column) for column in clipped])
-        (density,) = draws.evaluate([scope["rate"] * pt.exp(log_shape)])
+        # Working the rate out again would sum over the whole survey.
+        is_stored = draws.has(name := self.full("rate"))
+        rate = draws[name] if is_stored else draws.evaluate([scope["rate"]])[0]
+        density = rate[:, None] * np.exp(draws.evaluate([log_shape])[0])
         return density * np.equal(values, clipped).all(axis=0)
 
     def predict(

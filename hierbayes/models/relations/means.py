@@ -21,7 +21,7 @@ class Linear:
     """``intercept + Σ slope · x``."""
 
     layout: Layout
-    is_linear = True
+    is_linear = is_total = True
 
     def parameters(self, draft: Draft, groups: Groups | None) -> dict[str, Parameter]:
         intercepts, slopes = (groups.intercepts, groups.slopes) if groups else ("shared", "shared")
@@ -72,6 +72,10 @@ class Curve:
 
     function: Traced
     is_linear = False
+
+    @property
+    def is_total(self) -> bool:
+        return self.function.is_total
 
     def parameters(self, draft: Draft, groups: Groups | None) -> dict[str, Parameter]:
         found = dict.fromkeys(self.function.parameters, Parameter(None, is_scaled=False))

@@ -47,19 +47,27 @@ def _guesses(scope: Scope, recipe: Recipe, population: Population) -> tuple[Any,
         blend(mean, row[-1], *_measurement(scope, recipe, k))
         for k, (mean, row) in enumerate(zip(means, root, strict=True))
     ]
-    is_line = recipe.relation.is_linear and recipe.scatter in (Scatter(), Varying())
-    if len(found) == 1 and is_line:
-        ((mean, sd),), (y, y_err) = found, _measurement(scope, recipe, 1)
-        line, unit = recipe.objects_at(scope, [mean], ((sd,),)), scope["y_spread"]
-        reach, noise = line.slope[0] * sd / unit, (line.scatter / unit) ** 2 + (y_err / unit) ** 2
-        variance = reach**2 + noise
-        found = [
-            (
-                mean + sd * reach * ((y - line.y_mean) / unit) / variance,
-                sd * pt.sqrt(noise / variance),
-            )
-        ]
+    # The relation is evaluated where no true x need lie, so it must be defined everywhere.
+    if len(found) == 1 and recipe.relation.is_total and recipe.scatter in (Scatter(), Varying()):
+        return (_given_y(scope, recipe, *found[0]),)
     return tuple(found)
+
+
+def _given_y(scope: Scope, recipe: Recipe, mean: Variable, sd: Variable) -> tuple[Any, Any]:
+    """Update a Gaussian guess of true x by y. A curve counts as its chord, with more scatter."""
+    (y, y_err), unit = _measurement(scope, recipe, 1), scope["y_spread"]
+    line = recipe.objects_at(scope, [mean], ((sd,),))
+    miss, noise = (y - line.y_mean) / unit, (line.scatter / unit) ** 2 + (y_err / unit) ** 2
+    if recipe.relation.is_linear:
+        reach = line.slope[0] * sd / unit
+    else:
+        low, high = (
+            (recipe.objects_at(scope, [x]).y_mean - line.y_mean) / unit
+            for x in (mean - sd, mean + sd)
+        )
+        reach, noise = (high - low) / 2, noise + 2 * (high + low) ** 2
+    variance = reach**2 + noise
+    return mean + sd * reach * miss / variance, sd * pt.sqrt(noise / variance)
 
 
 def add_true_x(draft: Draft, recipe: Recipe, distribution: Any) -> str:

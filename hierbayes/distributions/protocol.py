@@ -25,6 +25,9 @@ class Draws(Protocol):
     model: pm.Model
     size: int
 
+    def __getitem__(self, name: str) -> np.ndarray:
+        """Return the stored draws of a variable."""
+
     def has(self, name: str) -> bool:
         """Whether the draws of a variable were stored."""
 

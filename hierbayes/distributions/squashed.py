@@ -86,8 +86,12 @@ class Squashed(NamedTuple):
             f = f.reshape((count, -1)).T @ cosines(middles(cells), count).T
         return f.reshape((cells**self.amplitudes.ndim,))
 
+    def log_masses(self, cells: int) -> Variable:
+        """Return log sigmoid(f) in each cell. The sigmoid itself underflows when f is tall."""
+        return -pt.softplus(-self.on_grid(cells))
+
     def log_normaliser(self, cells: int) -> Variable:
-        return pt.log(pt.sigmoid(self.on_grid(cells)).mean())
+        return pt.logsumexp(self.log_masses(cells)) - np.log(cells**self.amplitudes.ndim)
 
     def logp(self, value: Variable) -> Variable:
         places, logs = self.base.places(value if value.ndim > 1 else value[:, None])
@@ -101,7 +105,7 @@ class Squashed(NamedTuple):
     def draw(self, noise: Noise) -> Variable:
         """Choose a cell of a finer grid, and then a place within it."""
         cells, size = 2 * self.cells, self.amplitudes.ndim
-        masses = pt.cumsum(pt.sigmoid(self.on_grid(cells)))
+        masses = pt.cumsum(pt.exp((logs := self.log_masses(cells)) - logs.max()))
         chosen = pt.searchsorted(masses, masses[-1] * noise("uniform")).clip(0, cells**size - 1)
         corners = pt.stack([chosen // cells**i % cells for i in reversed(range(size))])
         values = self.base.values(((corners + noise("uniform", (size,))) / cells).T)

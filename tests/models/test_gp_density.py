@@ -87,3 +87,12 @@ def test_detail_that_it_cannot_follow_is_an_error():
 def test_bad_input_is_named(values, message):
     with pytest.raises(ValueError, match=message):
         gp_density(values)
+
+
+def test_a_process_far_below_zero_is_still_normalised():
+    rows = np.random.default_rng(1).normal(size=50)
+    low, very_low = (
+        logp(gp_density(rows, priors={"height": height, "amplitudes": 0})["points"], rows)
+        for height in (2, 300)
+    )
+    assert very_low == pytest.approx(low)

@@ -49,7 +49,7 @@ class SmoothPosterior(Part):
         advice = (
             f"Raise basis= from {count}, or transform the values to make their density smoother."
         )
-        if np.std(errors) > _LARGEST_ERROR or np.abs(errors).mean() > 0.01 * rows:
+        if not (np.std(errors) <= _LARGEST_ERROR and np.abs(errors).mean() <= 0.01 * rows):
             return [f"The density is too sharp for the grid of its normaliser. {advice}"]
         if gains.mean() > 3 + 0.003 * rows:
             return [f"The density has detail that its cosines cannot follow. {advice}"]

@@ -100,6 +100,7 @@ def test_help_loads_no_numerical_library():
     assert "--x-err" in result.stdout and "numpy" not in result.stderr
 
 
+@pytest.mark.slow
 def test_several_predictors_limits_groups_outliers_and_a_threshold(capsys):
     rng = np.random.default_rng(0)
     table = pd.DataFrame(rng.normal(size=(500, 2)), columns=["a", "b"])

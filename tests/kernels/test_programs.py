@@ -82,6 +82,7 @@ def test_the_loops_own_functions_are_accurate(ours, right, values):
 
 
 @pytest.mark.parametrize("size", [7, None])
+@pytest.mark.slow
 def test_fused_gradients_with_components_and_groups_match_pytensor(size):
     """A point of known size is compiled from a tape, and any other by numba."""
     x, group, rng = pt.dvector(shape=(size,)), pt.lvector(), np.random.default_rng(0)

@@ -123,6 +123,7 @@ PREDICTED += [FIVE, ("curve", "selection y"), ("true_x own", "selection complete
 
 
 @pytest.mark.parametrize("options", PREDICTED, ids=" + ".join)
+@pytest.mark.slow
 def test_the_predictive_matches_brute_force(options):
     (case, model), count = built(options), 4000
     simulate, rng = data_simulator(model), np.random.default_rng(1)
@@ -142,6 +143,7 @@ def test_the_predictive_matches_brute_force(options):
 
 
 @pytest.mark.parametrize("options", [*INTEGRATED, FIVE], ids=" + ".join)
+@pytest.mark.slow
 def test_the_fused_sum_is_pymcs_own_log_density(options):
     _, model = built(options, scatter=pm.HalfNormal.dist(1))
     target, points = Target(model), np.array([[-1.0], [0.3]])

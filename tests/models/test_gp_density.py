@@ -68,6 +68,7 @@ def test_its_bands_cover_a_density_with_an_edge(tmp_path):
     hb.report(model, fit, tmp_path / "fit.html")
 
 
+@pytest.mark.slow
 def test_detail_that_it_cannot_follow_is_an_error():
     rng = np.random.default_rng(1)
     values = np.r_[rng.exponential(2, 300), rng.normal(1, 0.004, 100)]

@@ -58,6 +58,7 @@ def test_a_completeness_of_true_values_enters_each_objects_integral_too():
     assert abs(true.mean() - moments(grid, first + special.log_ndtr(2 * grid))[0]) < 0.04
 
 
+@pytest.mark.slow
 def test_a_threshold_on_measured_values_and_its_predictives():
     x, err = survey()
     x, err = x[x > 0.2], err[x > 0.2]

@@ -140,6 +140,7 @@ def test_an_improper_posterior_is_refused_with_its_draws():
 
 
 @pytest.mark.parametrize("seed", [1, 2, 3])
+@pytest.mark.slow
 def test_a_period_search_is_not_fooled_by_aliases(seed):
     rng = np.random.default_rng(0)
     times = rng.uniform(0, 1000, 40)

@@ -65,6 +65,7 @@ def test_by_default_it_runs_until_arviz_is_satisfied():
 
 
 @pytest.mark.parametrize("method", METHODS)
+@pytest.mark.slow
 def test_a_fixed_length_is_kept_with_a_warning(method):
     with pytest.warns(hb.ConvergenceWarning, match="effective draws"):
         fit = hb.sample(

@@ -32,6 +32,7 @@ LIKELIHOODS = {
 
 
 @pytest.mark.parametrize("name", LIKELIHOODS)
+@pytest.mark.slow
 def test_density_and_gradient_match_pymc(name):
     with pm.Model() as model:
         LIKELIHOODS[name](pm.Normal("a", 0, 2), pm.HalfCauchy("s", 1), pm.Beta("p", 2, 3))

@@ -32,6 +32,7 @@ def test_it_matches_closed_forms_and_quadrature(name):
 
 
 @pytest.mark.parametrize("method", ["importance", "bridge"])
+@pytest.mark.slow
 def test_the_stated_error_is_the_real_one(method):
     model, exact = PROBLEMS["against a bound"]()
     found = [hb.evidence(model, method=method, seed=seed) for seed in range(40)]

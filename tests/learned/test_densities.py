@@ -50,6 +50,7 @@ def learned(family, is_conditional):
 
 
 @every_density
+@pytest.mark.slow
 def test_it_integrates_to_one_and_its_draws_follow_it(family, is_conditional):
     density, context = learned(family, is_conditional)
     # Cells crowd towards the bounds, and widen in the tails.

@@ -44,6 +44,7 @@ def test_columns_label_it_and_one_informs_the_other(pair, tmp_path):
     assert "Learned" in (tmp_path / "fit.html").read_text()
 
 
+@pytest.mark.slow
 def test_pymc_draws_and_shapes_it(pair, gamma):
     with pm.Model(coords={"row": range(4)}):
         assert pair("several", shape=(3, 2)).type.shape == (3, 2)

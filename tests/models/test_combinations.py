@@ -18,6 +18,8 @@ from hierbayes.sampling.target import Target
 POINTS = 2**14
 PAIRS = [(a, b) for a, b in combinations(OPTIONS, 2) if a.split()[0] != b.split()[0]]
 PAIRS.remove(("y-limits", "y counts"))
+# A quarter of them run by default.
+PAIRS = [pytest.param(p, marks=[pytest.mark.slow] * bool(i % 4)) for i, p in enumerate(PAIRS)]
 FIVE = ("two noisy predictors", "corr", "y-limits", "outliers", "selection y", "true_x mixture")
 LARGER = [
     FIVE,

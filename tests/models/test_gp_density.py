@@ -55,6 +55,7 @@ def test_units_and_row_order_change_nothing(power, origin):
     np.testing.assert_allclose(found, logp(frozen(rows), rows), atol=1e-9)
 
 
+@pytest.mark.slow
 def test_its_bands_cover_a_density_with_an_edge(tmp_path):
     truth = stats.expon(0, 2)
     values = pd.Series(truth.rvs(400, random_state=np.random.default_rng(1)), name="wait")

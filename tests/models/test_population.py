@@ -116,6 +116,7 @@ def test_too_few_samples_are_an_error():
         hb.sample(model, seed=1)
 
 
+@pytest.mark.slow
 def test_errors_that_follow_the_values_cannot_set_the_selection():
     rng = np.random.default_rng(0)
     measured = rng.normal(1, 0.1, 3000) / rng.uniform(0.01, 1, 3000)

@@ -120,6 +120,7 @@ def test_units_origin_and_row_order_change_nothing(x_unit, y_unit, origin, seed)
 
 
 @pytest.mark.parametrize("method", ["auto", "nuts", "gibbs"])
+@pytest.mark.slow
 def test_huge_values_and_julian_dates_fit_as_well(fitted, method):
     data, _, plain = fitted
     x, y = (

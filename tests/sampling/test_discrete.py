@@ -12,6 +12,7 @@ from hierbayes.sampling.target import Target
 
 
 @pytest.mark.parametrize("method", ["auto", "metropolis"])
+@pytest.mark.slow
 def test_outlier_flags_match_their_marginalisation(method):
     y = np.random.default_rng(0).normal(size=150) * np.tile([1, 1, 5], 50)
     with pm.Model():

@@ -22,6 +22,7 @@ def build():
     return model
 
 
+@pytest.mark.slow
 def test_a_very_noisy_estimator_gives_the_exact_posterior(tmp_path):
     noises = np.random.default_rng(2).standard_normal((2000, *SHAPE))
     assert np.std([log_estimate(noise, EXACT.mean()) for noise in noises]) > 1.9

@@ -144,6 +144,7 @@ def test_ctrl_c_keeps_the_finished_draws(method, chain, rows, monkeypatch):
 @short_runs
 @pytest.mark.parametrize("latent", [False, True])
 @pytest.mark.parametrize("method", METHODS)
+@pytest.mark.slow
 def test_a_second_table_compiles_nothing(method, latent, monkeypatch):
     from numba.core import event
 

@@ -123,7 +123,7 @@ def _lengthen(attempt: Attempt, setup: Setup, draws: int | None, executor: Execu
         longest = min(attempt.longest, _MOST_NUMBERS // (per_draw * len(attempt.chains)))
         # Diagnostics of a short run are noisy, so the forecast must be well out of reach.
         # Very long trajectories make that doubt too dear.
-        doubt = 1 if first.statistics["n_steps"].mean() > _LONG_TRAJECTORY else 3
+        doubt = 1 if attempt.chains[0].statistics["n_steps"].mean() > _LONG_TRAJECTORY else 3
         is_hopeless = length * verdict.shortfall > doubt * longest or length >= longest
         if draws or not verdict.problems or not verdict.is_sound or is_hopeless:
             return

@@ -89,7 +89,7 @@ for number in os.sched_getaffinity(0):
 
 print(f"Seed {options.seed}\n")
 print("| job | step | small | peer's time ÷ ours | large | peer's time ÷ ours | growth | peer |")
-print("|", "--- | " * 8)
+print("|" + " --- |" * 8)
 with ThreadPoolExecutor(cores.qsize()) as pool:
     runs = {
         name: [pool.submit(measure, name, n, s) for n in JOBS[name].sizes for s in ("ours", "peer")]

@@ -18,6 +18,10 @@ _RULE = r"(?=.*[-=]{4})[-=+|:;, \t]+"
 NO_ROW = rf'(?:{COMMENT}|[ \t;,|"]*|```\w*|(?=[-=+| ]){_RULE})'
 
 
+class NoTable(ValueError):
+    """Text in which no header stands above rows of numbers."""
+
+
 @dataclass(frozen=True)
 class Layout:
     separator: str
@@ -88,6 +92,11 @@ def _one_column(head: list[str]) -> Layout | None:
     if not names or not all(is_value[i] or cells[i] in MISSING for i in rest):
         return None
     header = max(names, key=lambda i: (is_row(head[i]), i))
+    if header - 1 in names and is_row(head[header - 1]):
+        raise NoTable(
+            f"line {header + 1}, {names[header]!r}, could be the column's name or its first cell. "
+            "Put an empty line below a title, or correct the cell."
+        )
     units = [cell[1:-1] for cell in cells[header + 1 : header + 2] if in_brackets([cell])]
     return Layout("\t", [names[header]], header, header + 1 + len(units), units)
 

@@ -14,7 +14,8 @@ from hierbayes.data.columns import check_rows
 from hierbayes.data.extras import optional
 from hierbayes.data.files import PathLike
 from hierbayes.data.frames import Table, Units
-from hierbayes.data.text_tables import NoTable, parse
+from hierbayes.data.headers import NoTable
+from hierbayes.data.text_tables import parse
 
 MOST_BYTES = 2**32
 

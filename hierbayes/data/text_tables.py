@@ -17,6 +17,7 @@ from hierbayes.data.headers import (
     COMMENT,
     NO_ROW,
     Layout,
+    NoTable,
     cells_of,
     count_numbers,
     find_layout,
@@ -28,10 +29,7 @@ from hierbayes.data.headers import (
 )
 
 _SAMPLED = 1000
-
-
-class NoTable(ValueError):
-    """Text in which no header stands above rows of numbers."""
+_THOUSANDS = r"\D*[1-9]\d{0,2},\d{3}"
 
 
 class _Ragged(ValueError):
@@ -82,8 +80,7 @@ def _separated(text: bytes, head: list[str], layout: Layout) -> pd.DataFrame:
         raise ValueError(f"line {layout.header + 1} names more than one column {repeated[0]!r}.")
     separator, start = layout.separator, _start(head, layout.first)
     rows = [cells_of(line, separator) for line in filter(is_row, head[layout.first :])]
-    marks = "".join(cell for row in rows for cell in row if count_numbers([cell]))
-    has_commas = separator == ";" and marks.count(",") > marks.count(".")
+    has_commas = _has_decimal_commas(rows, separator)
     names = [name or f"column {i}" for i, name in enumerate(layout.names)]
 
     def read(body: bytes, start: int = 0) -> pd.DataFrame:
@@ -121,6 +118,14 @@ def _separated(text: bytes, head: list[str], layout: Layout) -> pd.DataFrame:
         table = read(_rows_only(text[start:]))
     unnamed = [column for column, name in zip(table, layout.names, strict=True) if not name]
     return table.drop(columns=[column for column in unnamed if table[column].isna().all()])
+
+
+def _has_decimal_commas(rows: list[list[str]], separator: str) -> bool:
+    """Whether most numbers have them. Without semicolons, one must be unlike a thousands mark."""
+    numbers = [cell for row in rows for cell in row if count_numbers([cell])]
+    commas = [cell for cell in numbers if "," in cell]
+    is_sure = separator == ";" or not all(re.fullmatch(_THOUSANDS, cell) for cell in commas)
+    return separator != "," and is_sure and len(commas) > sum("." in cell for cell in numbers)
 
 
 def _check_comments(text: bytes, start: int, first: list[str], layout: Layout) -> None:
@@ -202,7 +207,7 @@ def _numeric(table: pd.DataFrame, separator: str, has_commas: bool) -> pd.DataFr
             continue
         is_value = cells.str.fullmatch(VALUE)
         commas = cells[is_value & cells.str.contains(",")]
-        could_be_thousands = commas.str.fullmatch(r"\D*[1-9]\d{0,2},\d{3}").all()
+        could_be_thousands = commas.str.fullmatch(_THOUSANDS).all()
         if len(commas) and separator != ";" and could_be_thousands:
             raise _ambiguous(name, "comma", commas.iloc[0])
         points = cells[cells.str.fullmatch(r"\D*[1-9]\d{0,2}\.\d{3}")]

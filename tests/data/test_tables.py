@@ -223,3 +223,16 @@ def test_a_single_column(head, tmp_path):
     table = hb.read_table(path)
     assert list(table) == ["log mass"]
     np.testing.assert_array_equal(table["log mass"], [np.nan, 1.5, -2])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("mass\nabout 1.5\n2\n3\n", "name or its first cell"),
+        ("mass\n#DIV/0!\n2\n3\n", "name or its first cell"),
+        ("x\tcount\n0,25\t1.500\n0,5\t7\n", "could mark decimals or thousands"),
+    ],
+)
+def test_a_doubtful_cell_is_not_lost_or_misread(text, message, tmp_path):
+    with pytest.raises(ValueError, match=message):
+        read(tmp_path, text)

@@ -105,7 +105,7 @@ class Squashed(NamedTuple):
     def draw(self, noise: Noise) -> Variable:
         """Choose a cell of a finer grid, and then a place within it."""
         cells, size = 2 * self.cells, self.amplitudes.ndim
-        masses = pt.cumsum(pt.exp((logs := self.log_masses(cells)) - logs.max()))
+        masses = pt.cumsum(pt.special.softmax(self.log_masses(cells), axis=0))
         chosen = pt.searchsorted(masses, masses[-1] * noise("uniform")).clip(0, cells**size - 1)
         corners = pt.stack([chosen // cells**i % cells for i in reversed(range(size))])
         values = self.base.values(((corners + noise("uniform", (size,))) / cells).T)

@@ -106,11 +106,11 @@ class Run:
 def _lengthen(attempt: Attempt, setup: Setup, draws: int | None, executor: Executor | None) -> None:
     """Run to the given length, or for as long as more length can bring convergence."""
     length = draws or attempt.first
-    first, stored = attempt.chains[0], attempt.chains[0].stored
+    tune, stored = attempt.chains[0].tune, attempt.chains[0].stored
     with np.errstate(all="ignore"):
         one = stored.variables(stored.support_point[None], derived=True)
     per_draw = sum(values.size for values in one.values())
-    each = length * (per_draw + len(STATISTICS)) + first.tune * stored.dim
+    each = length * (per_draw + len(STATISTICS)) + tune * stored.dim
     if (size := len(attempt.chains) * each) > _MOST_STORED:
         raise ValueError(
             f"The draws would take {size * 8e-9:.0f} GB, of at most {_MOST_STORED * 8e-9:.0f}. "

@@ -65,6 +65,9 @@ def test_files_as_people_save_them(tmp_path, text):
         ("name,x\na,1\nb,2\nTotal,3\n", "looks like a summary"),
         ("x;y;z\n1,5;2,5;1.200\n2,5;0,1;3\n", "the point in 1.200 could mark"),
         ("x;y\n1,5;1\n2.500;2\n", "the point in 2.500 could mark"),
+        ("mass\nabout 1.5\n2\n3\n", "name or its first cell"),
+        ("mass\n#DIV/0!\n2\n3\n", "name or its first cell"),
+        ("x\tcount\n0,25\t1.500\n0,5\t7\n", "could mark decimals or thousands"),
     ],
 )
 def test_ambiguous_files_are_refused(tmp_path, text, message):
@@ -219,20 +222,6 @@ def test_a_spreadsheet_error_in_the_first_column_is_not_a_comment(tmp_path, cell
     "head", ["log mass\n", "Halos, 2nd run\n\nlog mass\n[dex]\n", "# run 2\n# log mass\n"]
 )
 def test_a_single_column(head, tmp_path):
-    (path := tmp_path / "one.csv").write_text(head + "-\n1.5\n\n−2\n", encoding="utf-8")
-    table = hb.read_table(path)
+    table = read(tmp_path, head + "-\n1.5\n\n−2\n")
     assert list(table) == ["log mass"]
     np.testing.assert_array_equal(table["log mass"], [np.nan, 1.5, -2])
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ("mass\nabout 1.5\n2\n3\n", "name or its first cell"),
-        ("mass\n#DIV/0!\n2\n3\n", "name or its first cell"),
-        ("x\tcount\n0,25\t1.500\n0,5\t7\n", "could mark decimals or thousands"),
-    ],
-)
-def test_a_doubtful_cell_is_not_lost_or_misread(text, message, tmp_path):
-    with pytest.raises(ValueError, match=message):
-        read(tmp_path, text)

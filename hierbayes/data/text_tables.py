@@ -90,6 +90,8 @@ def _separated(text: bytes, head: list[str], layout: Layout) -> pd.DataFrame:
                 file,
                 sep=r"\s+" if separator == " " else separator,
                 decimal="," if has_commas else ".",
+                # Without semicolons a comma may mark thousands, which only the text can show.
+                dtype=str if has_commas and separator != ";" else None,
                 header=None,
                 na_values=MISSING,
                 skipinitialspace=True,

@@ -62,6 +62,7 @@ def test_files_as_people_save_them(tmp_path, text):
         ("name,x\na,1\n#2,3\n", "line 3 could be a comment"),
         ("x,x\n1,2\n", "more than one column 'x'"),
         ("x\ty\n1,234\t1\n2,500\t2\n", "decimals or thousands"),
+        ("refs\tn\n1,2\t1,500\n3,4\t2,750\n", "the comma in 1,500 could mark"),
         ("name,x\na,1\nb,2\nTotal,3\n", "looks like a summary"),
         ("x;y;z\n1,5;2,5;1.200\n2,5;0,1;3\n", "the point in 1.200 could mark"),
         ("x;y\n1,5;1\n2.500;2\n", "the point in 2.500 could mark"),
